@@ -1,0 +1,28 @@
+"""Speech emotion recognition for noisy, crowded rooms.
+
+The public names load on first use, so that `import serjax` is instant and takes no device.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "InputError": "serjax.core.errors",
+    "Prediction": "serjax.inference.recognizer",
+    "Recognizer": "serjax.inference.recognizer",
+    "enhance": "serjax.inference.enhancer",
+    "load_encoder": "serjax.systems.encoders",
+}
+__all__ = ["InputError", "Prediction", "Recognizer", "dsp", "enhance", "load_encoder"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "dsp":
+        return importlib.import_module("serjax.dsp")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'serjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, files, configs, labels, geometry and batch types."""

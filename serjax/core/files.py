@@ -1,0 +1,64 @@
+"""Atomic writes, and versioned JSON documents."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from etils import epath
+
+from serjax.core.errors import InputError
+
+
+@contextlib.contextmanager
+def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
+    """Yields a hidden name beside `path`; the file or folder made there then takes its place.
+
+    The hidden name keeps the suffix, since encoders choose their format by it. A folder can
+    only replace a missing or empty one.
+    """
+    target = epath.Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.parent / f".partial-{uuid.uuid4().hex[:8]}{target.suffix}"
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        if partial.is_dir():
+            partial.rmtree()
+        else:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: epath.PathLike, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(text.encode())
+
+
+def write_json(path: epath.PathLike, document: Any) -> None:
+    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: epath.PathLike) -> dict[str, Any]:
+    try:
+        document = json.loads(epath.Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON ({error})") from error
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: expected a JSON object")
+    return document
+
+
+def read_versioned(path: epath.PathLike, version: int) -> dict[str, Any]:
+    """A JSON document whose `format_version` this release can read."""
+    document = read_json(path)
+    found = document.get("format_version")
+    if found != version:
+        raise InputError(
+            f"{path}: format version {found}, but this serjax reads version {version}. "
+            "If a newer serjax wrote it, upgrade."
+        )
+    return document

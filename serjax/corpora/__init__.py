@@ -1,0 +1,1 @@
+"""One manifest from any corpus."""

@@ -1,0 +1,1 @@
+"""Pure, jitted array signal processing."""

@@ -1,0 +1,1 @@
+"""Enhancing and recognising recordings."""

@@ -1,0 +1,1 @@
+"""Corpora to records, and caches of frozen stages."""

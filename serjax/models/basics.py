@@ -1,0 +1,63 @@
+"""Small pieces that every model shares."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int
+
+
+def valid_steps(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch time"]:
+    return jnp.arange(size) < lengths[..., None]
+
+
+def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """The exact GELU. `jax.nn.gelu` goes through erfc, which costs several times more than erf."""
+    wide = x.astype(jnp.float32)
+    return (0.5 * wide * (1 + jax.lax.erf(wide * math.sqrt(0.5)))).astype(x.dtype)
+
+
+def layer_norm(
+    x: Float[Array, "... width"],
+    scale: Float[Array, " width"],
+    bias: Float[Array, " width"],
+    epsilon: float,
+) -> Float[Array, "... width"]:
+    """Normalises in float32, whatever type comes in and goes out."""
+    wide = x.astype(jnp.float32)
+    centred = wide - wide.mean(-1, keepdims=True)
+    variance = jnp.square(centred).mean(-1, keepdims=True)
+    return (centred * jax.lax.rsqrt(variance + epsilon) * scale + bias).astype(x.dtype)
+
+
+class LayerNorm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... width"]:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        return layer_norm(x, scale, bias, self.epsilon)
+
+
+class Linear(nn.Module):
+    """A dense layer with float32 parameters that computes in `dtype`."""
+
+    features: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
+        kernel = self.param("kernel", nn.initializers.normal(0.02), (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        rows = x.reshape(-1, x.shape[-1])
+        product = matmul(rows, kernel, self.dtype) + bias
+        return product.astype(self.dtype).reshape(*x.shape[:-1], self.features)
+
+
+def matmul(
+    left: Float[Array, "rows inner"], right: Float[Array, "inner columns"], dtype: DTypeLike
+) -> Float[Array, "rows columns"]:
+    return jnp.dot(left.astype(dtype), right.astype(dtype))

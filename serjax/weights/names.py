@@ -1,0 +1,46 @@
+"""Fills a parameter tree from a checkpoint, by a table of names."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from serjax.core.errors import InputError, name_some
+from serjax.weights.checkpoint import Tensors
+
+Params = dict[str, Any]
+
+
+class Rule(NamedTuple):
+    ours: str  # a pattern over our path, joined by "/"
+    theirs: tuple[str, ...]  # the spellings of their name, with the pattern's groups
+    convert: Callable[[np.ndarray], np.ndarray] = np.asarray  # from their layout to ours
+    default: Callable[[tuple[int, ...]], np.ndarray] | None = None  # if inference never reads it
+
+
+def fill(shapes: Params, tensors: Tensors, rules: Sequence[Rule], source: str) -> Params:
+    """float32 parameters in the form of `shapes`. All mismatches are reported together."""
+    params, problems = {}, []
+    for path, wanted in traverse_util.flatten_dict(shapes, sep="/").items():
+        rule, match = next((r, m) for r in rules if (m := re.fullmatch(r.ours, path)))
+        names = [match.expand(name) for name in rule.theirs]
+        if found := next((name for name in names if name in tensors), None):
+            value = rule.convert(tensors[found]())
+        elif rule.default:
+            value = rule.default(wanted.shape)
+        else:
+            problems.append(f"{names[0]} is missing")
+            continue
+        if value.shape != wanted.shape:
+            problems.append(f"{found} has {value.shape} where the config implies {wanted.shape}")
+        elif not np.isfinite(value).all():
+            problems.append(f"{found} is not finite")
+        else:
+            params[path] = jax.device_put(value.astype(jnp.float32, copy=False))
+    if problems:
+        raise InputError(f"{source}: the checkpoint is unusable: {name_some(problems)}")
+    return traverse_util.unflatten_dict(params, sep="/")

@@ -1,0 +1,87 @@
+"""From the files of a take to the audio that records store, on every core."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float32
+
+from serjax.core.audio import SAMPLE_RATE, live_channels
+from serjax.core.errors import InputError
+from serjax.corpora.listing import Clip, Skip
+from serjax.media.audio import open_audio, resample
+from serjax.records.schema import Example, quantize
+
+MAX_MINUTES = 10
+_SILENT_RANGE = 1e-9
+_BLOCK_SAMPLES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The take's first usable clip, if it has one, and the clips that failed before it."""
+
+    example: Example | None
+    name: str
+    skips: list[Skip]
+
+
+def load_takes(takes: Iterable[list[Clip]], microphones: int | None) -> Iterator[Loaded]:
+    """Loads takes in order, only a few ahead of the caller. The decoders release the GIL."""
+    workers = _usable_cores()
+    with ThreadPoolExecutor(workers) as pool:
+        ahead: deque[Future[Loaded]] = deque()
+        for take in takes:
+            ahead.append(pool.submit(_load_take, take, microphones))
+            if len(ahead) > 4 * workers:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _load_take(take: list[Clip], microphones: int | None) -> Loaded:
+    skips = []
+    for clip in take:
+        try:
+            audio = quantize(_read(clip, microphones))
+        except InputError as error:
+            skips.append(Skip(clip.name, str(error).removeprefix(f"{clip.path}: ")))
+            continue
+        direction = math.nan if clip.direction is None else clip.direction
+        facts = (clip.speaker, clip.label, clip.text, clip.sex, clip.split, direction)
+        return Loaded(Example(audio, str(clip.path), *facts), clip.name, skips)
+    return Loaded(None, take[0].name, skips)
+
+
+def _read(clip: Clip, microphones: int | None) -> Float32[np.ndarray, "channels samples"]:
+    with open_audio(clip.path) as reader:
+        if microphones not in (None, reader.channels):
+            raise InputError(f"has {reader.channels} channels, but the array has {microphones}")
+        blocks, length = [], 0
+        for block in reader.blocks(_BLOCK_SAMPLES, clip.start, clip.end):
+            blocks.append(block)
+            length += block.shape[1]
+            if length > MAX_MINUTES * 60 * reader.rate:
+                raise InputError(
+                    f"is longer than {MAX_MINUTES} minutes; cut it with a manifest's start and end"
+                )
+    audio = np.concatenate(blocks, axis=1)
+    del blocks
+    if microphones is None and len(audio) > 1:
+        audio = audio[live_channels(audio)].mean(axis=0, keepdims=True)
+    if np.ptp(audio, axis=1).max() < _SILENT_RANGE:
+        raise InputError("is silent")
+    audio = resample(audio, reader.rate, SAMPLE_RATE)
+    if not audio.size:
+        raise InputError("has no samples")
+    return audio

@@ -1,0 +1,77 @@
+"""A corpus on disk to records."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from etils import epath
+from jaxtyping import Float
+
+from serjax.core.errors import InputError
+from serjax.core.files import write_json
+from serjax.core.progress import progress_bar
+from serjax.corpora import list_corpus
+from serjax.corpora.listing import Listing, Skip
+from serjax.preparation.clips import load_takes
+from serjax.preparation.destination import replacing, require_replaceable
+from serjax.preparation.summary import Copies, Summary, describe_skips
+from serjax.records.index import open_records
+from serjax.records.schema import SKIPS_FILE
+from serjax.records.writer import RecordsWriter
+
+
+def prepare(
+    kind: str,
+    source: epath.PathLike,
+    out: epath.PathLike,
+    *,
+    pattern: str | None = None,
+    array: Float[np.ndarray, "microphones 3"] | None = None,
+) -> Summary:
+    """Writes a corpus's records to `out`. Earlier records there stay until the new are whole.
+
+    Without `array`, each clip becomes the mean of its live channels; with it, all are kept.
+    """
+    source, out = Path(source).absolute(), Path(out).resolve()
+    source = source.resolve() if ".." in source.parts else source
+    listing = list_corpus(kind, source, pattern)
+    require_replaceable(out, source)
+    if not listing.takes:
+        raise _nothing_usable(kind, source, listing.skips)
+    with replacing(out) as folder:
+        writer = RecordsWriter(folder, kind, array, listing.folds)
+        skips, written = _write(listing, writer, None if array is None else len(array))
+        duplicates = [copies for copies in written if len(copies.names) > 1]
+        skips += [skip for copies in duplicates for skip in copies.skips()]
+        conflicting = {number for number, copies in enumerate(written) if copies.conflicts}
+        if len(conflicting) == len(written):
+            raise _nothing_usable(kind, source, skips)
+        write_json(folder / SKIPS_FILE, [dataclasses.asdict(skip) for skip in skips])
+        writer.finish(without=conflicting)
+    return Summary(open_records(out), source, skips, duplicates)
+
+
+def _write(
+    listing: Listing, writer: RecordsWriter, microphones: int | None
+) -> tuple[list[Skip], list[Copies]]:
+    """Writes each distinct audio once. Returns the skips, and the copies of each example."""
+    skips = list(listing.skips)
+    written: dict[tuple[str, str], Copies] = {}
+    with progress_bar("Preparing", len(listing.takes)) as advance:
+        for loaded in load_takes(listing.takes, microphones):
+            skips += loaded.skips
+            if example := loaded.example:
+                # One array recording heard from two directions is two talkers' examples.
+                key = (example.audio.digest, str(example.direction) if microphones else "")
+                if key not in written:
+                    writer.add(example)
+                    written[key] = Copies([], [])
+                written[key].names.append(loaded.name)
+                written[key].labels.append(example.label)
+            advance(1)
+    return skips, list(written.values())
+
+
+def _nothing_usable(kind: str, source: Path, skips: list[Skip]) -> InputError:
+    details = f"\n{describe_skips(skips, source)}" if skips else ""
+    return InputError(f"{source}: found no usable audio for the kind '{kind}'{details}")

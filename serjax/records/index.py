@@ -1,0 +1,89 @@
+"""The index beside the shards: everything about each example but its audio, and where that is."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from etils import epath
+from jaxtyping import Float, Float32, Int, Shaped
+
+from serjax.core.errors import InputError
+from serjax.core.files import read_versioned
+from serjax.records.schema import (
+    FORMAT_VERSION,
+    FULL_SCALE,
+    HEADER_FILE,
+    INDEX_FILE,
+    SAMPLE_TYPE,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Records:
+    """Prepared records. The columns have one row an example, in the order of the shards."""
+
+    folder: Path
+    fingerprint: str  # of the content, wherever the corpus and the records lie
+    corpus: str
+    channels: int
+    array: Float[np.ndarray, "channels 3"] | None
+    folds: tuple[tuple[str, ...], ...] | None  # the published test speakers of each fold
+    shard_paths: list[Path]
+
+    paths: Shaped[np.ndarray, " examples"]
+    speakers: Shaped[np.ndarray, " examples"]
+    labels: Shaped[np.ndarray, " examples"]
+    texts: Shaped[np.ndarray, " examples"]
+    sexes: Shaped[np.ndarray, " examples"]
+    splits: Shaped[np.ndarray, " examples"]  # "", "train", "validation" or "test"
+    directions: Float32[np.ndarray, " examples"]  # degrees, or NaN
+    digests: Shaped[np.ndarray, " examples"]
+    lengths: Int[np.ndarray, " examples"]  # samples
+    gains: Float32[np.ndarray, " examples"]
+    shards: Int[np.ndarray, " examples"]
+    offsets: Int[np.ndarray, " examples"]  # of the audio's first byte in its shard
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} {self.corpus} records in {self.folder}>"
+
+    def audio(self, row: int) -> Float32[np.ndarray, "channels samples"]:
+        """One example's true values."""
+        samples = np.fromfile(
+            self.shard_paths[self.shards[row]],
+            SAMPLE_TYPE,
+            count=self.lengths[row] * self.channels,
+            offset=self.offsets[row],
+        )
+        return samples.reshape(-1, self.channels).T * (self.gains[row] / FULL_SCALE)
+
+
+def open_records(path: epath.PathLike) -> Records:
+    folder = Path(path).absolute()
+    if not (folder / HEADER_FILE).is_file():
+        cause = "holds no serjax records" if folder.exists() else "no such folder"
+        raise InputError(f"{path}: {cause}; `serjax prepare` makes records")
+    header = read_versioned(folder / HEADER_FILE, FORMAT_VERSION)
+    for name, size in header["sizes"].items():
+        file = folder / name
+        if not file.is_file() or file.stat().st_size != size:
+            raise InputError(f"{file}: is missing or truncated; copy or prepare the records again")
+    try:
+        with np.load(folder / INDEX_FILE) as index:
+            columns = dict(index)
+    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{folder / INDEX_FILE}: is corrupt; prepare the records again") from error
+    return Records(
+        folder=folder,
+        fingerprint=header["fingerprint"],
+        corpus=header["corpus"],
+        channels=header["channels"],
+        array=None if header["array"] is None else np.array(header["array"]),
+        folds=None if header["folds"] is None else tuple(map(tuple, header["folds"])),
+        shard_paths=[folder / name for name in header["shards"]],
+        **columns,
+    )

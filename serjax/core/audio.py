@@ -10,7 +10,9 @@ SAMPLE_RATE = 16_000
 MAX_CHANNELS = 64
 
 _DEAD_POWER = 1e-4  # 40 dB under the loudest channel
-_COPY_MISMATCH = 1e-3
+# In simulated rooms, microphones 1 cm apart differ by -31 dB at the least. Mono that MP3, AAC,
+# Opus or Vorbis coded as stereo differs by -60 dB at the most.
+_COPY_MISMATCH = 1e-4
 _FRAME = 512
 _COMPARED_FRAMES = 128
 
@@ -21,13 +23,15 @@ def as_channels(audio: ArrayLike, name: str = "audio") -> Float32[np.ndarray, "c
     if given.size == 0:
         raise InputError(f"{name}: has no samples")
     samples = np.atleast_2d(given)
-    transposed = samples.shape[0] > samples.shape[1]
+    transposed = samples.ndim == 2 and samples.shape[0] > samples.shape[1]
     if samples.ndim > 2 or transposed or len(samples) > MAX_CHANNELS:
         raise InputError(
             f"{name}: has shape {given.shape}; expected (samples,) or (channels, samples) with at "
             f"most {MAX_CHANNELS} channels" + (". Transpose it." if transposed else "")
         )
     if samples.dtype.kind in "iu":
+        if samples.dtype.itemsize > 4:
+            raise InputError(f"{name}: {samples.dtype} is not a PCM type; cast to int16 or float")
         half_range = 2.0 ** (8 * samples.dtype.itemsize - 1)
         centre = half_range if samples.dtype.kind == "u" else 0.0
         return (samples.astype(np.float32) - centre) / half_range
@@ -72,5 +76,14 @@ def _loudest_frames(
 def _are_copies(
     frames: Float[np.ndarray, "channels frames size"],
 ) -> Bool[np.ndarray, "channels channels"]:
-    slopes = np.diff(frames).reshape(len(frames), -1)
-    return 1 - np.atleast_2d(np.corrcoef(slopes)) ** 2 < _COPY_MISMATCH
+    """Whether a gain turns one channel into another, judged on the upper frequencies.
+
+    Close microphones hear the same low frequencies, and rumble can hold nearly all the power.
+    """
+    size = frames.shape[-1]
+    centred = frames - frames.mean(axis=-1, keepdims=True)
+    spectra = np.fft.rfft(centred * np.hanning(size)) * np.fft.rfftfreq(size)
+    upper = spectra[..., size // 32 :].reshape(len(frames), -1)
+    products = (upper @ upper.conj().T).real
+    power = products.diagonal()
+    return products**2 >= (1 - _COPY_MISMATCH) * np.outer(power, power)

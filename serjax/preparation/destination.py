@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from serjax.core.errors import InputError, name_some
-from serjax.records.schema import HEADER_FILE, is_records_file
+from serjax.records.schema import HEADER_FILE, INDEX_FILE, SHARD_PREFIX, is_records_file
 
 
 def require_replaceable(out: Path, source: Path) -> None:
@@ -19,7 +19,9 @@ def require_replaceable(out: Path, source: Path) -> None:
     if source.resolve().is_relative_to(out):
         raise InputError(f"{out}: holds the corpus itself; choose a new folder for the records")
     names = sorted(path.name for path in out.iterdir() if path.name != ".DS_Store")
-    foreign = [name for name in names if HEADER_FILE not in names or not is_records_file(name)]
+    # Records with a file missing are still ours to replace, but one stray `records.json` is not.
+    has_records = {HEADER_FILE, INDEX_FILE} <= {*names} or any(out.glob(f"{SHARD_PREFIX}*"))
+    foreign = [name for name in names if not (has_records and is_records_file(name))]
     if foreign:
         raise InputError(
             f"{out}: is not empty, and holds more than serjax records ({name_some(foreign, 4)}); "

@@ -1,7 +1,5 @@
 """The index beside the shards: everything about each example but its audio, and where that is."""
 
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +8,7 @@ from etils import epath
 from jaxtyping import Float, Float32, Int, Shaped
 
 from serjax.core.errors import InputError
-from serjax.core.files import read_versioned
+from serjax.core.files import read_json, read_versioned
 from serjax.records.schema import (
     FORMAT_VERSION,
     FULL_SCALE,
@@ -18,6 +16,9 @@ from serjax.records.schema import (
     INDEX_FILE,
     SAMPLE_TYPE,
 )
+
+# As fixed-width strings, one long transcript would widen every row.
+_COLUMN_TYPES = {"texts": object, "directions": np.float32, "gains": np.float32}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,11 +73,8 @@ def open_records(path: epath.PathLike) -> Records:
         file = folder / name
         if not file.is_file() or file.stat().st_size != size:
             raise InputError(f"{file}: is missing or truncated; copy or prepare the records again")
-    try:
-        with np.load(folder / INDEX_FILE) as index:
-            columns = dict(index)
-    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{folder / INDEX_FILE}: is corrupt; prepare the records again") from error
+    index = read_json(folder / INDEX_FILE)
+    columns = {name: np.array(cells, _COLUMN_TYPES.get(name)) for name, cells in index.items()}
     return Records(
         folder=folder,
         fingerprint=header["fingerprint"],

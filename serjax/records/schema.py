@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int16
 
 FORMAT_VERSION = 1
 HEADER_FILE = "records.json"
-INDEX_FILE = "index.npz"
+INDEX_FILE = "index.json"
 SKIPS_FILE = "skipped.json"
 TFDS_INFO_FILE = "dataset_info.json"
 # TFDS wants a name and a split. Our splits are a column, since training chooses the folds.

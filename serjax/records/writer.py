@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import struct
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -79,13 +80,13 @@ class RecordsWriter:
             _close_gaps(self._unfinished(shard), [each for each in kept if each.shard == shard])
         counts = Counter(record.shard for record in kept)
         shards = self._name_shards(counts)
-        columns = {name: np.array([each.cells[name] for each in kept]) for name in kept[0].cells}
-        columns["shards"] = np.searchsorted(list(counts), [record.shard for record in kept])
-        columns["offsets"] = np.array([record.start + record.audio_start for record in kept])
-        np.savez_compressed(self._folder / INDEX_FILE, allow_pickle=False, **columns)
+        columns = {name: [record.cells[name] for record in kept] for name in kept[0].cells}
+        columns["shards"] = np.searchsorted(list(counts), [each.shard for each in kept]).tolist()
+        columns["offsets"] = [record.start + record.audio_start for record in kept]
+        write_json(self._folder / INDEX_FILE, columns)
         sizes = {name: (self._folder / name).stat().st_size for name in [*shards, INDEX_FILE]}
         self._describe_to_tfds(list(counts.values()), sum(record.size for record in kept))
-        content = [self._header, *(columns[name].tolist() for name in _CONTENT_COLUMNS)]
+        content = [self._header, *(columns[name] for name in _CONTENT_COLUMNS)]
         fingerprint = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
         header = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, **self._header}
         write_json(self._folder / HEADER_FILE, {**header, "shards": shards, "sizes": sizes})
@@ -119,10 +120,10 @@ def _cells(example: Example) -> dict[str, Any]:
         "texts": example.text,
         "sexes": example.sex,
         "splits": example.split,
-        "directions": np.float32(example.direction),
+        "directions": None if math.isnan(example.direction) else example.direction,
         "digests": example.audio.digest,
         "lengths": len(example.audio.samples),
-        "gains": np.float32(example.audio.gain),
+        "gains": example.audio.gain,
     }
 
 

@@ -21,9 +21,9 @@ def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
 
 def layer_norm(
     x: Float[Array, "... width"],
-    scale: Float[Array, " width"],
-    bias: Float[Array, " width"],
-    epsilon: float,
+    scale: Float[Array, " width"] | float = 1.0,
+    bias: Float[Array, " width"] | float = 0.0,
+    epsilon: float = 1e-5,
 ) -> Float[Array, "... width"]:
     """Normalises in float32, whatever type comes in and goes out."""
     wide = x.astype(jnp.float32)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from serjax.models.basics import LayerNorm, Linear, valid_steps
-from serjax.models.noise import Dropout, Rows, example_keys, span_mask
+from serjax.models.noise import Dropout, Rows, TimeMask
 from serjax.models.positions import PositionalConvolution
 from serjax.models.transformer import Block, BlockConfig, Execution, Sequences
 from serjax.models.waveform_front import FrontConfig, WaveformFront
@@ -47,7 +47,7 @@ class FlaxHubert(nn.Module):
         self.front = recomputed(WaveformFront)(config.front, execution.dtype)
         self.projection_norm = LayerNorm(epsilon)
         self.projection = Linear(width, execution.dtype)
-        self.mask_embedding = self.param("mask_embedding", nn.initializers.uniform(1), (width,))
+        self.time_mask = TimeMask(execution.time_mask, execution.time_mask_frames)
         self.positions = PositionalConvolution(config.position_taps, config.position_groups)
         self.norm = LayerNorm(epsilon)
         self.dropout = Dropout(execution.dropout)
@@ -81,7 +81,7 @@ class FlaxHubert(nn.Module):
         valid = valid_steps(lengths, frames.shape[1])[..., None]
         x = jnp.where(valid, frames, 0)
         x = self.projection(self.projection_norm(x) if config.projection_norm else x)
-        x = jnp.where(valid, self._mask_time(self.dropout(x, rows), lengths, rows), 0)
+        x = jnp.where(valid, self.time_mask(self.dropout(x, rows), lengths, rows), 0)
         x = x + self.positions(x)
         states = [self.dropout(x if config.block.pre_norm else self.norm(x), rows)]
         for block in self.block:
@@ -94,11 +94,3 @@ class FlaxHubert(nn.Module):
         last = self.norm(states[-1]) if config.block.pre_norm else states[-1]
         hidden = tuple(jnp.where(valid, state, 0) for state in states)
         return EncoderOutput(jnp.where(valid, last, 0), hidden, lengths)
-
-    def _mask_time(self, x: Sequences, lengths: Int[Array, " batch"], rows: Rows) -> Sequences:
-        share, span = self.execution.time_mask, self.execution.time_mask_frames
-        if rows is None or share == 0:
-            return x
-        keys = example_keys(self.make_rng("dropout"), rows)
-        masked = span_mask(keys, lengths, x.shape[1], share, span)
-        return jnp.where(masked[..., None], self.mask_embedding.astype(x.dtype), x)

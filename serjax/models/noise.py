@@ -9,7 +9,7 @@ import math
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from serjax.models.basics import valid_steps
 
@@ -37,12 +37,23 @@ class Dropout(nn.Module):
         return jnp.where(kept, x / (1 - self.rate), 0)
 
 
-def span_mask(
-    keys: PRNGKeyArray, lengths: Int[Array, " batch"], size: int, share: float, span: int
-) -> Bool[Array, "batch time"]:
-    """Spans that cover about `share` of each clip. Clips shorter than a span stay whole."""
-    draws = jax.vmap(lambda key: jax.random.uniform(key, (size,)))(keys)
-    starts = (draws < share / span) & valid_steps(lengths - span + 1, size)
-    begun = jnp.cumsum(starts, axis=1)
-    ended = jnp.pad(begun, ((0, 0), (span, 0)))[:, :size]
-    return begun > ended
+class TimeMask(nn.Module):
+    """Hides about `share` of each clip behind a learned vector, in spans of `span` frames."""
+
+    share: float
+    span: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch time width"], lengths: Int[Array, " batch"], rows: Rows
+    ) -> Float[Array, "batch time width"]:
+        embedding = self.param("embedding", nn.initializers.uniform(1), x.shape[-1:])
+        if rows is None or self.share == 0:
+            return x
+        time, keys = x.shape[1], example_keys(self.make_rng("dropout"), rows)
+        draws = jax.vmap(lambda key: jax.random.uniform(key, (time,)))(keys)
+        # A span must fit, so a clip that is shorter than one stays whole.
+        starts = (draws < self.share / self.span) & valid_steps(lengths - self.span + 1, time)
+        begun = jnp.cumsum(starts, axis=1)
+        ended = jnp.pad(begun, ((0, 0), (self.span, 0)))[:, :time]
+        return jnp.where((begun > ended)[..., None], embedding.astype(x.dtype), x)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from serjax.core.config import Count, Probability, Section
 from serjax.models.basics import LayerNorm, Linear, gelu, valid_steps
 from serjax.models.noise import Dropout, Rows
 
@@ -25,17 +26,21 @@ class BlockConfig:
 
 
 @dataclasses.dataclass(frozen=True)
-class Execution:
+class Execution(Section):
     """How a model runs. Nothing here changes its parameters."""
 
     dtype: Literal["float32", "bfloat16"] = "float32"
     attention: Literal["auto", "xla", "cudnn"] = "auto"
     remat: bool = False
-    dropout: float = 0.1
-    attention_dropout: float = 0.0
-    layer_drop: float = 0.0
-    time_mask: float = 0.05
-    time_mask_frames: int = 10
+    dropout: Probability = 0.1
+    attention_dropout: Probability = 0.0
+    layer_drop: Probability = 0.0
+    time_mask: Probability = 0.05
+    time_mask_frames: Count = 10
+
+    def __post_init__(self) -> None:
+        if self.attention == "cudnn" and (self.dtype != "bfloat16" or self.attention_dropout):
+            raise ValueError("cuDNN attention needs dtype=bfloat16 and attention_dropout=0")
 
     def uses_cudnn(self, head_size: int, training: bool) -> bool:
         """cuDNN's fused attention takes bfloat16 on Ampere or later, and has no dropout here."""
@@ -79,7 +84,9 @@ class SelfAttention(nn.Module):
     def _attend(
         self, query: Heads, key: Heads, value: Heads, lengths: Int[Array, " batch"], rows: Rows
     ) -> Heads:
-        query, key, value = (x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value))
+        query, key, value = (
+            x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value)
+        )
         logits = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
         logits += jnp.where(valid_steps(lengths, key.shape[2]), 0, -1e30)[:, None, None]
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))

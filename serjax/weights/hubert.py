@@ -74,7 +74,7 @@ _RULES = [
     *_norm("projection_norm", "feature_projection.layer_norm"),
     *_linear("projection", "feature_projection.projection"),
     # wav2vec2-base-960h was published without it.
-    Rule("mask_embedding", ("masked_spec_embed",), default=np.zeros),
+    Rule("time_mask/embedding", ("masked_spec_embed",), default=np.zeros),
     Rule("positions/magnitude", _weight_norm("weight_g", "original0"), np.ravel),
     Rule("positions/direction", _weight_norm("weight_v", "original1"), _by_group),
     Rule("positions/bias", (f"{_POSITIONS}.bias",)),

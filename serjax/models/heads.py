@@ -1,0 +1,147 @@
+"""Heads: from an encoder's frames to one score a label.
+
+A head's `summarise` has no parameters, so a frozen encoder's cache holds its result.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from serjax.core.config import Count, Probability, Section
+from serjax.models.basics import layer_norm, valid_steps
+from serjax.models.hubert import EncoderOutput
+from serjax.models.noise import Dropout, Rows
+
+Lengths = Int[Array, " batch"]
+Logits = Float[Array, "batch label"]
+Moments = Float[Array, "batch segment moment layer width"]
+Total = Callable[[Any], Any]  # sums a tree over the devices that share a batch
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadConfig(Section):
+    kind: Literal["attentive", "bilstm"] = "attentive"
+    dropout: Probability = 0.0
+    segment_frames: Count = 16  # attentive
+    views: Count = 1  # attentive: learned attentions, beside the plain average
+    units: Count = 60  # bilstm, in each direction
+
+
+class RunningStandardiser(nn.Module):
+    """Batch normalisation that always uses its running statistics.
+
+    Batches hold clips of like length, so their own statistics would be biased, and would tie a
+    clip's score to its neighbours.
+    """
+
+    memory: int = 512  # examples
+    epsilon: float = 1e-4
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch ..."], lengths: Lengths, total: Total | None
+    ) -> Float[Array, "batch ..."]:
+        """Updates the statistics first if `total` is given. Empty rows are padding."""
+        count = self.variable("statistics", "count", jnp.zeros, ())
+        mean = self.variable("statistics", "mean", jnp.zeros, x.shape[1:])
+        variance = self.variable("statistics", "variance", jnp.ones, x.shape[1:])
+        if total is not None:
+            real = (lengths > 0).reshape(-1, *[1] * (x.ndim - 1))
+            values = jax.lax.stop_gradient(x)
+            added, shift = total((real.sum(), jnp.sum(values - mean.value, 0, where=real)))
+            before = jnp.minimum(count.value, self.memory)
+            count.value = before + added
+            divisor = jnp.maximum(count.value, 1)
+            mean.value += shift / divisor
+            spread = total(jnp.sum(jnp.square(values - mean.value), 0, where=real))
+            spread += before * (variance.value + jnp.square(shift / divisor))
+            variance.value = spread / divisor
+        return (x - mean.value) * jax.lax.rsqrt(variance.value + self.epsilon)
+
+
+class AttentiveHead(nn.Module):
+    """A learned mix of layers, with attentive statistics pooling (Okabe et al., 2018).
+
+    Each layer keeps its own weights in the classifier, which measures better than summing the
+    layers first. With no attention and an even mix this is a linear probe on all of them.
+    """
+
+    config: HeadConfig
+    labels: int
+
+    @nn.nowrap
+    def summarise(self, encoded: EncoderOutput) -> tuple[Moments, Lengths]:
+        """The mean and deviation of each layer in equal segments: all that pooling needs."""
+        frames, span = encoded.last_hidden_state.shape[1], self.config.segment_frames
+        counts = -(-encoded.lengths // span)
+        segment = jnp.arange(frames) * counts[:, None] // jnp.maximum(encoded.lengths, 1)[:, None]
+        member = jax.nn.one_hot(segment, -(-frames // span), axis=1)
+        member *= valid_steps(encoded.lengths, frames)[:, None]
+        member /= jnp.maximum(member.sum(-1, keepdims=True), 1)
+        states = [layer_norm(state.astype(jnp.float32)) for state in encoded.hidden_states]
+        return jnp.stack([_pool(member, state, 0) for state in states], axis=3), counts
+
+    @nn.compact
+    def __call__(
+        self, moments: Moments, lengths: Lengths, rows: Rows, total: Total | None
+    ) -> Logits:
+        batch, segments, _, layers, width = moments.shape
+        valid = valid_steps(lengths, segments)
+        moments = jnp.where(valid[..., None, None, None], moments, 0)
+        means, deviations = (moments[:, :, i].reshape(batch, segments, -1) for i in range(2))
+
+        query = self.param(
+            "query", nn.initializers.normal(0.1), (layers * width, self.config.views)
+        )
+        scores = (means @ query).swapaxes(1, 2) / math.sqrt(layers * width)
+        scores = jnp.pad(scores, ((0, 0), (1, 0), (0, 0)))
+        attention = jax.nn.softmax(jnp.where(valid[:, None], scores, -1e30))
+        pooled = _pool(attention, means, deviations).reshape(batch, -1, layers, width)
+
+        mix = jax.nn.softmax(self.param("layer_mix", nn.initializers.zeros, (layers,))) * layers
+        features = (RunningStandardiser()(pooled, lengths, total) * mix[:, None]).reshape(batch, -1)
+        # The scaling makes one learning rate suit encoders of any width and depth.
+        features = Dropout(self.config.dropout)(features, rows) / math.sqrt(features.shape[1])
+        return nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features)
+
+
+def _pool(
+    weights: Float[Array, "batch group time"],
+    means: Float[Array, "batch time width"],
+    deviations: Float[Array, "batch time width"] | float,
+) -> Float[Array, "batch group moment width"]:
+    """The weighted mean and deviation of parts that each have their own."""
+    mean = jnp.matmul(weights, means, precision="highest")
+    power = jnp.matmul(weights, jnp.square(means) + jnp.square(deviations), precision="highest")
+    return jnp.stack([mean, jnp.sqrt(jnp.maximum(power - jnp.square(mean), 0) + 1e-5)], axis=2)
+
+
+class BiLstmHead(nn.Module):
+    """The cocktail-party paper's head (section 4.1): a BiLSTM on the last layer, averaged."""
+
+    config: HeadConfig
+    labels: int
+
+    @nn.nowrap
+    def summarise(self, encoded: EncoderOutput) -> tuple[Float[Array, "batch time width"], Lengths]:
+        return layer_norm(encoded.last_hidden_state.astype(jnp.float32)), encoded.lengths
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch time width"], lengths: Lengths, rows: Rows, total: Total | None
+    ) -> Logits:
+        valid = valid_steps(lengths, x.shape[1])[..., None]
+        x = Dropout(self.config.dropout)(jnp.where(valid, x, 0), rows)
+        forward, backward = (nn.RNN(nn.OptimizedLSTMCell(self.config.units)) for _ in range(2))
+        states = nn.Bidirectional(forward, backward)(x, seq_lengths=lengths)
+        mean = jnp.sum(states, axis=1, where=valid) / jnp.maximum(lengths, 1)[:, None]
+        return nn.Dense(self.labels)(mean)
+
+
+HEADS = {"attentive": AttentiveHead, "bilstm": BiLstmHead}

@@ -1,0 +1,97 @@
+"""A recogniser's model and variables, assembled from a config."""
+
+import dataclasses
+import functools
+import hashlib
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pydantic
+from flax import traverse_util
+
+from serjax.core.audio import SAMPLE_RATE
+from serjax.models.emotion import EmotionModel, Freeze
+from serjax.models.heads import HEADS, HeadConfig
+from serjax.models.transformer import Execution
+from serjax.systems.encoders import Architecture
+from serjax.weights.names import Params
+
+Variables = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig(Execution):
+    """The `model` section of a config."""
+
+    depth: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0  # the share of the encoder's layers
+    freeze: Freeze = "front"
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build a recogniser again, but its weights."""
+
+    labels: tuple[str, ...]
+    encoder: Architecture
+    model: ModelConfig
+    head: HeadConfig
+
+    def module(self) -> EmotionModel:
+        head = HEADS[self.head.kind](self.head, len(self.labels))
+        return EmotionModel(self.encoder.module(self.model), head, self.model.freeze)
+
+    def initialise(self, encoder: Params, seed: int) -> Variables:
+        """All variables: the given encoder's, and a new head's."""
+        model = self.module()
+        head_inputs = jax.eval_shape(
+            lambda params: model.head.summarise(
+                model.encoder.apply({"params": params}, jnp.zeros((1, SAMPLE_RATE)))
+            ),
+            encoder,
+        )
+        zeros = [np.zeros(x.shape, x.dtype) for x in head_inputs]
+        head = jax.jit(model.head.init)(jax.random.key(seed), *zeros, None, None)
+        variables = {collection: {"head": tree} for collection, tree in head.items()}
+        variables["params"]["encoder"] = encoder
+        return variables
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class System:
+    """A blueprint with its variables, parted into those that training changes and the rest."""
+
+    blueprint: Blueprint
+    frozen: Variables
+    trained: Variables
+
+    @classmethod
+    def part(cls, blueprint: Blueprint, variables: Variables) -> "System":
+        prefix = _FROZEN_PATHS[blueprint.model.freeze]
+        flat = traverse_util.flatten_dict(variables, sep="/")
+        frozen = {path: value for path, value in flat.items() if path.startswith(prefix)}
+        trained = {path: value for path, value in flat.items() if path not in frozen}
+        return cls(
+            blueprint, *(traverse_util.unflatten_dict(x, sep="/") for x in (frozen, trained))
+        )
+
+    @property
+    def variables(self) -> Variables:
+        frozen, trained = map(traverse_util.flatten_dict, (self.frozen, self.trained))
+        return traverse_util.unflatten_dict(frozen | trained)
+
+    @functools.cached_property
+    def frozen_digest(self) -> str:
+        return digest(self.frozen)
+
+
+_FROZEN_PATHS = {"encoder": ("params/encoder/",), "front": ("params/encoder/front/",), "none": ()}
+
+
+def digest(variables: Variables) -> str:
+    hashed = hashlib.sha256()
+    for path, value in sorted(traverse_util.flatten_dict(variables, sep="/").items()):
+        hashed.update(path.encode())
+        hashed.update(np.ascontiguousarray(value))
+    return hashed.hexdigest()[:16]

@@ -11,6 +11,12 @@ class InputError(ValueError):
     """Bad input. The message names the file or key and the cause, and needs no traceback."""
 
 
+def explain(error: InputError | OSError) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = sorted(known)

@@ -1,0 +1,19 @@
+"""What the input pipeline yields and the step takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float, Int, Shaped
+
+
+class Batch(NamedTuple):
+    """Rows past the last example are padding: zero length and zero weight."""
+
+    inputs: Shaped[np.ndarray | Array, "batch time ..."]  # int16 samples, or cached features
+    gains: Float[np.ndarray | Array, " batch"]  # turns each row of inputs into its true values
+    lengths: Int[np.ndarray | Array, " batch"]
+    labels: Int[np.ndarray | Array, " batch"]
+    weights: Float[np.ndarray | Array, " batch"]
+
+    def values(self) -> Float[np.ndarray | Array, "batch time ..."]:
+        return self.inputs * self.gains.reshape(-1, *[1] * (self.inputs.ndim - 1))

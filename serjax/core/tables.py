@@ -1,0 +1,24 @@
+"""Tables in which users' text stays text: CSV for spreadsheets, and columns for terminals."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([_inert(c) for c in row] for row in rows)
+    return text.getvalue()
+
+
+def aligned_text(rows: Iterable[Sequence[str]]) -> str:
+    """Control characters are spelt out, since a terminal would obey them."""
+    cells = [[cell if cell.isprintable() else repr(cell)[1:-1] for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,104 @@
+"""The tf.data pipeline: it fetches planned batches in parallel, ahead of the step."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from serjax.core.batch import Batch
+from serjax.core.errors import InputError
+from serjax.records.clips import Clips
+from serjax.records.order import Plan
+
+_READERS = min(os.cpu_count() or 1, 8)
+
+
+def batches(
+    clips: Clips,
+    plan: Callable[[int], Plan],
+    steps: range,
+    labels: Int[np.ndarray, " examples"] | None = None,
+    weights: Float[np.ndarray, " examples"] | None = None,
+) -> Iterator[Batch]:
+    """NumPy batches in the order of `steps`. `labels` and `weights` have a row a record."""
+    tf = _tensorflow()
+    failures: list[InputError] = []
+
+    def fetch(step: int) -> Batch:
+        try:
+            return read_batch(clips, plan(step), labels, weights)
+        except InputError as error:  # TensorFlow would log it and bury it in an error of its own
+            failures.append(error)
+            return read_batch(clips, Plan(0, 0, *np.zeros((2, 0), int)))
+
+    types = [clips.dtype, np.float32, np.int32, np.int32, np.float32]
+    dataset = (
+        tf.data.Dataset.range(steps.start, steps.stop)
+        .map(
+            tf.autograph.experimental.do_not_convert(
+                lambda step: tuple(tf.numpy_function(fetch, [step], types, stateful=False))
+            ),
+            num_parallel_calls=_READERS,
+            deterministic=True,
+        )
+        .prefetch(2)
+    )
+    for fields in dataset.as_numpy_iterator():
+        if failures:
+            raise failures[0]
+        yield Batch(*fields)
+
+
+def read_batch(
+    clips: Clips,
+    plan: Plan,
+    labels: Int[np.ndarray, " examples"] | None = None,
+    weights: Float[np.ndarray, " examples"] | None = None,
+) -> Batch:
+    """One read a clip, straight into its padded row."""
+    inputs = np.zeros((plan.rows, plan.size, *clips.step_shape), clips.dtype)
+    lengths = np.minimum(clips.lengths[plan.clips] - plan.starts, plan.size)
+    offsets = clips.offsets[plan.clips] + plan.starts * clips.step_bytes
+    shards = clips.shards[plan.clips]
+    for shard in np.unique(shards):
+        path = clips.files[shard]
+        try:
+            with path.open("rb", buffering=0) as file:
+                for row in np.flatnonzero(shards == shard):
+                    target = inputs[row, : lengths[row]]
+                    file.seek(offsets[row])
+                    if file.readinto(target) != target.nbytes:
+                        raise InputError(f"{path}: was cut short while it was being read")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+
+    def column(values: Any, dtype: type) -> np.ndarray:
+        padded = np.zeros(plan.rows, dtype)
+        padded[: len(plan.clips)] = values
+        return padded
+
+    owners = clips.owners[plan.clips]
+    return Batch(
+        inputs,
+        column(clips.gains[plan.clips], np.float32),
+        column(lengths, np.int32),
+        column(0 if labels is None else labels[owners], np.int32),
+        column(1 if weights is None else weights[owners], np.float32),
+    )
+
+
+@functools.cache
+def _tensorflow() -> Any:
+    """Imported late, as it takes seconds, and kept off the accelerators, which are JAX's."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # no arithmetic runs here; it only logs
+    import tensorflow as tf
+
+    with contextlib.suppress(RuntimeError):  # the caller's own TensorFlow is already running
+        for kind in ("GPU", "TPU"):
+            tf.config.set_visible_devices([], kind)
+    return tf

@@ -1,0 +1,18 @@
+"""The names inside a run folder. docs/training.md describes each."""
+
+FORMAT_VERSION = 1
+
+RUN_FILE = "run.json"
+CONFIG_FILE = "config.yaml"
+FROZEN = "frozen"
+CACHE = "cache"
+EVALUATIONS = "evaluations"
+FINAL = "final"
+
+MODEL_FILE = "model.json"
+HEARD_FILE = "heard.json"
+SCORES_FILE = "scores.npy"
+
+
+def fold_name(number: int) -> str:
+    return f"fold-{number}"

@@ -1,0 +1,147 @@
+"""The one training loop: steps, validation, early stopping, checkpoints and TensorBoard."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from tensorboard.summary import Writer
+
+from serjax.core.batch import Batch
+from serjax.core.errors import InputError
+from serjax.core.progress import progress_bar
+from serjax.parallel.devices import replicate
+from serjax.runs.checkpoints import Checkpoints
+from serjax.training.config import TrainConfig
+from serjax.training.optimizer import make_optimizer, schedule
+from serjax.training.step import Scalars, Task, TrainState, Variables, make_step
+
+History = list[dict[str, float]]  # the step and the scalars of each evaluation
+
+_LOGS_PER_FIT = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    variables: Variables  # of the best evaluation, or of the last step if nothing validated
+    step: int
+    history: History
+
+
+class Trainer:
+    """Compiles a task's step once, for any number of fits."""
+
+    def __init__(self, task: Task, config: TrainConfig, seed: int) -> None:
+        self._config = config
+        self._optimizer = make_optimizer(config)
+        self._step = make_step(task, self._optimizer, seed, config.accumulation)
+        self._rate_share = jax.jit(schedule(config))
+
+    def fit(
+        self,
+        variables: Variables,
+        batches: Callable[[range], Iterator[Batch]],
+        folder: Path,
+        validate: Callable[[Variables], dict[str, float]] | None = None,
+        steps: int | None = None,
+    ) -> Fit:
+        """Trains from `variables`, or from the checkpoint in `folder` if there is one.
+
+        `batches` gives the batches of a range of steps. `steps` ends the schedule early.
+        """
+        last = steps or self._config.steps
+        interval = math.ceil(self._config.steps / self._config.evaluations)
+        with (
+            contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints,
+            contextlib.closing(Writer(str(folder / "tensorboard"))) as board,
+        ):
+            state, best, history = self._resume(checkpoints, variables, validate is not None)
+            step = int(state.step)
+            source = batches(range(step, last))
+            with progress_bar("/".join(folder.parts[-2:]), last, step) as advance:
+                while step < last and not self._out_of_patience(history):
+                    stretch = range(step, step := min(step + interval, last))
+                    state, scalars = self._train(state, source, stretch, board, advance)
+                    if validate:
+                        scores = {
+                            f"validation/{k}": v for k, v in validate(state.variables).items()
+                        }
+                        _log(board, scores, step)
+                        scalars |= scores
+                    history.append({"step": step, **scalars})
+                    if validate and self._best(history) == len(history) - 1:
+                        best = jax.tree.map(np.array, state.variables)
+                    checkpoints.save(step, {"state": state, "best": best}, {"history": history})
+        if not validate:
+            return Fit(jax.device_get(state.variables), step, history)
+        return Fit(best, int(history[self._best(history)]["step"]), history)
+
+    def _resume(
+        self, checkpoints: Checkpoints, variables: Variables, keep_best: bool
+    ) -> tuple[TrainState, Any, History]:
+        optimizer_state = jax.jit(self._optimizer.init)(variables["params"])
+        fresh = {
+            "state": replicate(TrainState(jax.numpy.int32(0), variables, optimizer_state)),
+            "best": jax.device_get(variables) if keep_best else None,
+        }
+        arrays, notes = checkpoints.restore(fresh, {"history": []})
+        return arrays["state"], arrays["best"], notes["history"]
+
+    def _train(
+        self,
+        state: TrainState,
+        source: Iterator[Batch],
+        steps: range,
+        board: Writer,
+        advance: Callable[[int], None],
+    ) -> tuple[TrainState, dict[str, float]]:
+        """The state after `steps`, and their mean metrics."""
+        log_interval = math.ceil(self._config.steps / _LOGS_PER_FIT)
+        metrics: list[Scalars] = []
+        logged, clock = 0, time.perf_counter()
+        for step in steps:
+            state, latest = self._step(state, next(source))
+            # The host runs one step ahead and no more, which bounds the batches in memory.
+            jax.block_until_ready(metrics[-1:])
+            metrics.append(latest)
+            advance(1)
+            if (step + 1) % log_interval == 0 or step == steps[-1]:
+                metrics[logged:] = jax.device_get(metrics[logged:])
+                scalars = _mean(metrics[logged:])
+                if not np.isfinite(list(scalars.values())).all():
+                    raise InputError(
+                        f"training diverged by step {step + 1}: lower its learning rate"
+                    )
+                now = time.perf_counter()
+                scalars["train/steps_per_second"] = (len(metrics) - logged) / (now - clock)
+                share = float(self._rate_share(step))
+                scalars["train/learning_rate"] = self._config.learning_rate * share
+                _log(board, scalars, step + 1)
+                logged, clock = len(metrics), now
+        return state, _mean(metrics)
+
+    def _best(self, history: History) -> int:
+        """The index of the best evaluation. A tie goes to the later, longer-trained one."""
+        sign = 1 if self._config.monitor == "loss" else -1
+        costs = [sign * entry[f"validation/{self._config.monitor}"] for entry in history]
+        return len(costs) - 1 - int(np.argmin(costs[::-1]))
+
+    def _out_of_patience(self, history: History) -> bool:
+        if not (self._config.patience and history and "validation/loss" in history[-1]):
+            return False
+        return len(history) - 1 - self._best(history) >= self._config.patience
+
+
+def _mean(metrics: list[Scalars]) -> dict[str, float]:
+    return {f"train/{name}": float(np.mean([m[name] for m in metrics])) for name in metrics[0]}
+
+
+def _log(board: Writer, scalars: dict[str, float], step: int) -> None:
+    for name, value in scalars.items():
+        board.add_scalar(name, value, step)
+    board.flush()

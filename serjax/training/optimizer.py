@@ -1,0 +1,44 @@
+"""The optimiser and its schedule."""
+
+from typing import Any
+
+import jax
+import optax
+
+from serjax.training.config import TrainConfig
+
+
+def schedule(config: TrainConfig) -> optax.Schedule:
+    """The share of the full learning rate at each step."""
+    warmup = int(config.warmup * config.steps)
+    after = {
+        "cosine": optax.cosine_decay_schedule(1.0, config.steps - warmup),
+        "linear": optax.linear_schedule(1.0, 0.0, config.steps - warmup),
+        "constant": optax.constant_schedule(1.0),
+    }[config.schedule]
+    # The ramp starts above zero, so that no step is wasted.
+    return optax.join_schedules([lambda step: (step + 1) / (warmup + 1), after], [warmup])
+
+
+def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
+    """Parameters under `encoder` have their own learning rate. Only kernels decay."""
+    share = schedule(config)
+
+    def descend(rate: float) -> optax.GradientTransformation:
+        return optax.scale_by_learning_rate(lambda step: rate * share(step))
+
+    def kernels(params: Any) -> Any:
+        return jax.tree.map_with_path(lambda path, _: path[-1].key.startswith("kernel"), params)
+
+    return optax.chain(
+        optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
+        optax.scale_by_adam() if config.optimizer == "adamw" else optax.identity(),
+        optax.add_decayed_weights(config.weight_decay, kernels),
+        optax.partition(
+            {
+                "encoder": descend(config.encoder_learning_rate),
+                "other": descend(config.learning_rate),
+            },
+            lambda params: {name: "encoder" if name == "encoder" else "other" for name in params},
+        ),
+    )

@@ -1,0 +1,133 @@
+"""Weighted prediction error (WPE) dereverberation, accurate in single precision."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Complex, Complex64, Float, Int
+
+from serjax.dsp import planes, solvers
+from serjax.dsp.bins import as_spectrum, in_any_bin, map_bins, valid_frames
+from serjax.dsp.planes import Planes, Weights
+from serjax.dsp.solvers import Columns, Square
+
+# With fewer frames than this for each coefficient, the filter would predict the speech itself.
+_FRAMES_PER_COEFFICIENT = 3
+_POWER_FLOOR = 1e-10  # of the bin's loudest frame
+# A solution is redone if its error exceeds this share of the residual's weighted energy.
+_TOLERANCE = 1e-6
+
+
+@functools.partial(jax.jit, static_argnames=("taps", "delay", "iterations"))
+def wpe(
+    spectrum: ArrayLike,
+    taps: int = 10,
+    delay: int = 3,
+    iterations: int = 3,
+    lengths: ArrayLike | None = None,
+    power: ArrayLike | None = None,
+) -> Complex64[Array, "*batch frequency channel time"]:
+    """Removes late reverberation from every channel: the paper's equations 1 and 2.
+
+        d(t) = x(t) - W^H p(t),    p(t) = [x(t - delay); ...; x(t - delay - taps + 1)]
+        W = (sum_t p p^H / power)^-1 (sum_t p x^H / power)
+
+    Args:
+        spectrum: (..., frequency, channel, time).
+        taps: An upper bound, lowered for each item that is too short for it.
+        delay: The age of the newest frame that predicts. Younger reflections are kept.
+        iterations: How often the power is estimated, as the channel mean of |d|^2.
+        lengths: Valid frames, with the leading shape. Later frames come back as zeros.
+        power: (..., frequency, time), such as equation 3's. It leaves nothing to iterate.
+    """
+    if taps < 1 or delay < 1 or iterations < 1:
+        raise ValueError(f"{taps=}, {delay=} and {iterations=} must all be at least 1")
+    spectrum = as_spectrum(spectrum)
+    valid = valid_frames(spectrum, lengths)
+    if power is not None:
+        power = jnp.broadcast_to(jnp.asarray(power, jnp.float32), valid.shape)
+        iterations = 1
+    # No item can use more taps than the padded length allows, so the rest need not be computed.
+    taps = max(1, min(taps, _affordable_taps(spectrum.shape[-1], spectrum.shape[-2])))
+    one_bin = functools.partial(_dereverberate, taps=taps, delay=delay, iterations=iterations)
+    past_bytes = taps * spectrum.shape[-2] * spectrum.shape[-1] * spectrum.itemsize
+    with jax.named_scope("wpe"):
+        return map_bins(one_bin, valid.shape[:-1], past_bytes, spectrum, valid, power)
+
+
+def _affordable_taps(frames: Int[Array, ""] | int, channels: int) -> Int[Array, ""] | int:
+    return frames // (_FRAMES_PER_COEFFICIENT * channels)
+
+
+def _dereverberate(
+    signal: Complex[Array, "channel time"],
+    valid: Bool[Array, " time"],
+    power: Weights | None,
+    *,
+    taps: int,
+    delay: int,
+    iterations: int,
+) -> Complex[Array, "channel time"]:
+    observed = planes.to_planes(signal, valid)
+    scale = planes.peak(observed)
+    observed /= scale
+    # Digital silence is no evidence about the room, yet it would get the largest weights.
+    sounding = planes.frame_power(observed) > 0
+
+    def weigh(residual: Planes) -> Weights:
+        estimate = planes.frame_power(residual) if power is None else power
+        estimate = jnp.where(sounding, estimate, 0)
+        return sounding / jnp.maximum(estimate / planes.peak(estimate), _POWER_FLOOR)
+
+    # Any basis of the past predicts equally well. This one is well conditioned even where
+    # neighbouring microphones hear nearly the same.
+    past = _stack_past(planes.independent_rows(observed, weigh(observed)), taps, delay)
+    age = jnp.repeat(jnp.arange(taps)[::-1], len(signal))
+    used = age < _affordable_taps(sounding.sum(), len(signal))
+
+    def iterate(_: int, state: tuple[Planes, Planes]) -> tuple[Planes, Planes]:
+        residual, past = state
+        return _subtract_prediction(residual, past, weigh(residual), used)
+
+    residual, _ = jax.lax.fori_loop(0, iterations, iterate, (observed, past))
+    return planes.from_planes(jnp.where(sounding[:, None], residual * scale, 0))
+
+
+def _stack_past(signal: Planes, taps: int, delay: int) -> Planes:
+    """Each frame's past, oldest first: a run of neighbouring values, and so cheap to copy."""
+    _, frames, channels = signal.shape
+    padded = jnp.pad(signal, ((0, 0), (delay + taps - 1, 0), (0, 0)))
+    starts = (jnp.arange(2)[:, None] * padded.shape[1] + jnp.arange(frames)) * channels
+
+    def window(start: Int[Array, ""]) -> Float[Array, " rows"]:
+        return jax.lax.dynamic_slice_in_dim(padded.ravel(), start, taps * channels)
+
+    return jax.vmap(window)(starts.ravel()).reshape(2, frames, -1)
+
+
+def _subtract_prediction(
+    residual: Planes, past: Planes, weights: Weights, used: Bool[Array, " rows"]
+) -> tuple[Planes, Planes]:
+    """The next residual, and the basis of the past to go on with.
+
+    Regressing the residual, not the observation, gives the same result while correcting earlier
+    rounding. Normal equations square the condition number, so a bin that float32 cannot hold is
+    whitened by the first attempt's factor and solved again, as in CholeskyQR2.
+    """
+
+    def regress(basis: Planes) -> tuple[Square, Columns, Float[Array, ""]]:
+        gram = planes.gram(basis, weights) * (used[:, None] & used)
+        correlation = planes.correlate(basis, residual, weights) * used[:, None]
+        factor = solvers.cholesky(gram)
+        return factor, *solvers.solve(gram, factor, correlation)
+
+    factor, coefficients, error = regress(past)
+
+    def retry() -> tuple[Columns, Planes]:
+        whitened = planes.whiten(past, factor)
+        return regress(whitened)[1], whitened
+
+    inexact = error > _TOLERANCE * (weights * planes.frame_power(residual)).sum()
+    coefficients, past = jax.lax.cond(in_any_bin(inexact), retry, lambda: (coefficients, past))
+    return residual - planes.transform(coefficients.conj().T, past), past

@@ -1,1 +1,25 @@
-"""The command line."""
+"""The command line: parse arguments, call one function, print."""
+
+import os
+import sys
+from pathlib import Path
+
+from serjax.cli.commands import app
+from serjax.core.errors import InputError, explain
+from serjax.core.progress import notify
+
+
+def main() -> None:
+    _cache_compiled_programs()
+    try:
+        app(prog_name="serjax")
+    except (InputError, OSError) as error:
+        notify(f"error: {explain(error)}")
+        sys.exit(1)
+
+
+def _cache_compiled_programs() -> None:
+    """Compiling takes longer than the rest of a short command. JAX reads these at its import."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "serjax" / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")

@@ -1,0 +1,3 @@
+from serjax.cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""The commands. Each imports its work late, so that `--help` and `prepare` never load JAX."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from serjax.cli import options
+from serjax.cli.output import Format, print_metrics, print_predictions
+from serjax.core.errors import InputError
+
+app = typer.Typer(
+    help="Speech emotion recognition for noisy, crowded rooms.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def prepare(
+    kind: Annotated[str, Argument(help="ravdess, crema-d, emodb, manifest or folder.")],
+    source: Annotated[Path, Argument(help="The corpus's folder, or the manifest.")],
+    out: Annotated[Path, Option(help="The folder for the records.")],
+    pattern: Annotated[
+        str | None, Option(help="For a folder: its layout, such as '{label}/{speaker}_*'.")
+    ] = None,
+    array: options.Array = None,
+) -> None:
+    """Turn a corpus into records for training."""
+    from serjax.core.geometry import load_array
+    from serjax.preparation.prepare import prepare
+
+    positions = None if array is None else load_array(array)
+    print(prepare(kind, source, out, pattern=pattern, array=positions).describe())
+
+
+@app.command()
+def train(
+    config: Annotated[Path, Argument(help="A YAML file, such as configs/audio.yaml.")],
+    out: Annotated[Path, Option(help="The run's folder. An existing run is resumed.")],
+    overrides: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the config.")
+    ] = None,
+    fold: Annotated[int | None, Option(help="Train only this fold, counting from 1.")] = None,
+) -> None:
+    """Cross-validate on held-out speakers, then fit a final model on all of them."""
+    from serjax.core.config import load_config
+    from serjax.experiments.config import Config
+
+    settings = load_config(Config, config, overrides or ())
+    from serjax.experiments.cross_validation import train
+
+    print_metrics(train(settings, out, fold), out)
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, Argument(help="A folder that `train` made.")],
+    records: Annotated[Path | None, Option(help="Other records than the run's own.")] = None,
+) -> None:
+    """Score each speaker with a model of the run that never heard them."""
+    from serjax.experiments.evaluation import evaluate
+
+    print_metrics(*evaluate(run, records))
+
+
+@app.command()
+def predict(
+    files: options.Files,
+    model: Annotated[Path | None, Option(help="A run, or one of its folds.")] = None,
+    enhancer: Annotated[
+        str | None, Option(help="'none' takes the first live microphone as it is.")
+    ] = None,
+    array: options.Array = None,
+    direction: options.Direction = None,
+    channels: options.Channels = None,
+    per_microphone: options.PerMicrophone = False,
+    format: Annotated[Format, Option(help="How to print the results.")] = Format.TABLE,
+) -> None:
+    """Name the emotion in each file. Multi-channel files are enhanced first."""
+    from serjax.inference.enhancer import Enhancer
+    from serjax.inference.recognizer import Recognizer
+
+    if enhancer not in (None, "none"):
+        raise InputError(f"--enhancer {enhancer}: leave it out to enhance, or give 'none'")
+    recordings = options.recordings(files, channels, per_microphone)
+    front_end = Enhancer.of(array, direction, () if enhancer else None)
+    recognizer = Recognizer.load(model)
+    results = recognizer.predict_recordings(recordings, front_end)
+    print_predictions([each.name for each in recordings], results, recognizer.labels, format)
+    options.exit_on_errors(results)
+
+
+@app.command()
+def enhance(
+    files: options.Files,
+    out: Annotated[Path, Option(help="A sound file, or a folder for one WAV an input.")],
+    array: options.Array = None,
+    direction: options.Direction = None,
+    stages: Annotated[str, Option(help="The stages to run, in order.")] = "wpe,mvdr",
+    channels: options.Channels = None,
+    per_microphone: options.PerMicrophone = False,
+) -> None:
+    """Turn multi-channel recordings into one channel of the wanted talker."""
+    from serjax.inference.enhanced_files import enhance_recordings
+    from serjax.inference.enhancer import Enhancer
+
+    recordings = options.recordings(files, channels, per_microphone)
+    results = enhance_recordings(recordings, out, Enhancer.of(array, direction, stages))
+    for result in results:
+        if isinstance(result, Path):
+            print(result)
+    options.exit_on_errors(results)

@@ -1,0 +1,57 @@
+"""What the commands that take recordings have in common."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from serjax.core.errors import InputError
+from serjax.core.progress import notify
+
+if TYPE_CHECKING:
+    from serjax.media.recording import Recording
+
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Sound or video files.")]
+Array = Annotated[
+    str | None, Option(help="A preset (linear15), or a file with x y z in metres on each line.")
+]
+Direction = Annotated[
+    float | None, Option(help="The talker's azimuth in degrees, from +x toward +y. Needs --array.")
+]
+Channels = Annotated[
+    str | None, Option(help="The tracks that are microphones, counting from 1, such as 2-5,8.")
+]
+PerMicrophone = Annotated[
+    bool, Option("--per-microphone", help="Take the files as the channels of one recording.")
+]
+
+
+def recordings(files: list[Path], channels: str | None, per_microphone: bool) -> list["Recording"]:
+    from serjax.media.recording import Recording
+
+    tracks = None if channels is None else _track_numbers(channels)
+    groups = [files] if per_microphone else [[file] for file in files]
+    return [Recording(tuple(group), tracks) for group in groups]
+
+
+def exit_on_errors(results: Sequence[object]) -> None:
+    errors = [result for result in results if isinstance(result, InputError)]
+    for error in errors:
+        notify(f"error: {error}")
+    if errors:
+        raise typer.Exit(1)
+
+
+def _track_numbers(text: str) -> tuple[int, ...]:
+    numbers: list[int] = []
+    for part in text.split(","):
+        span = re.fullmatch(r"\s*([1-9]\d{0,2})(?:-([1-9]\d{0,2}))?\s*", part)
+        if not span or int(span[1]) > int(span[2] or span[1]):
+            raise InputError(f"--channels {text}: expected numbers from 1 and ranges, as in 2-5,8")
+        numbers += range(int(span[1]), int(span[2] or span[1]) + 1)
+    if len(set(numbers)) < len(numbers):
+        raise InputError(f"--channels {text}: names a track twice")
+    return tuple(numbers)

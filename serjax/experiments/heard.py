@@ -1,0 +1,42 @@
+"""Whom a trained model has heard, so that it is never tested on them."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int
+
+from serjax.core.files import read_json, write_json
+from serjax.records.index import Records
+from serjax.runs.layout import HEARD_FILE
+
+# Corpus, then speaker, then the digests of their clips.
+Heard = dict[str, dict[str, list[str]]]
+
+# These kinds may hold any corpus, so their speakers may be any corpus's.
+_UNNAMED_CORPORA = ("manifest", "folder")
+
+
+def read_heard(model: Path) -> Heard:
+    return read_json(model / HEARD_FILE)
+
+
+def write_heard(
+    model: Path, records: Records, examples: Int[np.ndarray, " examples"], earlier: Heard
+) -> None:
+    """`earlier` is what the model that this one started from had heard."""
+    speakers = {name: set(clips) for name, clips in earlier.get(records.corpus, {}).items()}
+    for name, clip in zip(records.speakers[examples], records.digests[examples], strict=True):
+        speakers.setdefault(str(name), set()).add(str(clip))
+    corpus = {name: sorted(clips) for name, clips in sorted(speakers.items())}
+    write_json(model / HEARD_FILE, earlier | {records.corpus: corpus})
+
+
+def familiar_speakers(heard: Heard, records: Records) -> set[str]:
+    """The records' speakers who were heard, by their name or by any clip under another name."""
+    names, digests = set(), []
+    for corpus, speakers in heard.items():
+        if corpus == records.corpus or {corpus, records.corpus} & set(_UNNAMED_CORPORA):
+            names |= speakers.keys()
+        digests += [clip for clips in speakers.values() for clip in clips]
+    familiar = np.isin(records.speakers, list(names)) | np.isin(records.digests, digests)
+    return set(records.speakers[familiar].tolist())

@@ -1,0 +1,120 @@
+"""Which examples and labels a run uses, and which speakers each fold holds out."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Int, Shaped
+
+from serjax.core.errors import InputError, suggest
+from serjax.experiments.config import DataConfig
+from serjax.records.index import Records
+
+Examples = Int[np.ndarray, " examples"]  # rows of the records, ascending
+
+_DEFAULT_FOLDS = 5
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Selection:
+    records: Records
+    labels: tuple[str, ...]
+    targets: Int[np.ndarray, " records"]  # each record's place in `labels`, or -1 if left out
+
+    @classmethod
+    def of(cls, records: Records, labels: Sequence[str], merge: Mapping[str, str]) -> "Selection":
+        places = {label: place for place, label in enumerate(labels)}
+        targets = [places.get(name, -1) for name in merged_labels(records, merge)]
+        return cls(records, tuple(labels), np.array(targets))
+
+    @property
+    def examples(self) -> Examples:
+        return np.flatnonzero(self.targets >= 0)
+
+    def spoken_by(self, speakers: Sequence[str] | Shaped[np.ndarray, " speakers"]) -> Examples:
+        return np.flatnonzero((self.targets >= 0) & np.isin(self.records.speakers, speakers))
+
+    def speakers(self, examples: Examples) -> list[str]:
+        return np.unique(self.records.speakers[examples]).tolist()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fold:
+    """No speaker is in two of the parts."""
+
+    number: int
+    train: Examples
+    validation: Examples
+    test: Examples
+
+
+def merged_labels(records: Records, merge: Mapping[str, str]) -> list[str]:
+    return [merge.get(label, label) for label in records.labels.tolist()]
+
+
+def select(records: Records, config: DataConfig) -> Selection:
+    """Joins labels first, then chooses among the joined ones."""
+    merge = config.merge or {}
+    present = set(merged_labels(records, merge))
+    for key, names, known in (
+        ("data.merge", merge, set(records.labels.tolist())),
+        ("data.labels", config.labels or (), present),
+    ):
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(
+                f"{key}: {records.folder} has no label '{unknown[0]}'. {suggest(unknown[0], known)}"
+            )
+    labels = sorted(set(config.labels or present))
+    if len(labels) < 2:
+        raise InputError(f"{records.folder}: training needs two labels, and has only '{labels[0]}'")
+    return Selection.of(records, labels, merge)
+
+
+def make_folds(selection: Selection, config: DataConfig) -> list[Fold]:
+    """The seed plays no part, so that runs on the same records can be compared."""
+    examples = selection.examples
+    splits = selection.records.splits[examples]
+    if config.folds is None and (splits != "").any():
+        train, validation, test = (examples[splits == s] for s in ("train", "validation", "test"))
+        if not len(train) or not len(test):
+            raise InputError(
+                f"{selection.records.folder}: its split needs both train and test examples. "
+                "To cross-validate instead, set data.folds"
+            )
+        if len(validation):
+            return [Fold(1, train, validation, test)]
+        return [_fold(1, selection, train, test, config.validation)]
+    tests = [selection.spoken_by(group) for group in _test_speakers(selection, config.folds)]
+    return [
+        _fold(number, selection, np.setdiff1d(examples, test), test, config.validation)
+        for number, test in enumerate(tests, 1)
+    ]
+
+
+def _test_speakers(selection: Selection, count: int | None) -> Sequence[Sequence[str]]:
+    records = selection.records
+    names, clips = np.unique(records.speakers[selection.examples], return_counts=True)
+    if count is None and records.folds and set(names) == set().union(*records.folds):
+        return records.folds
+    if len(names) < (count or 2):
+        raise InputError(
+            f"{records.folder}: {count or 2} folds that share no speaker need {count or 2} "
+            f"speakers, and it has {len(names)}"
+        )
+    count = count or min(_DEFAULT_FOLDS, len(names))
+    by_size = names[np.argsort(-clips, kind="stable")].tolist()
+    return [by_size[start::count] for start in range(count)]
+
+
+def _fold(number: int, selection: Selection, rest: Examples, test: Examples, share: float) -> Fold:
+    """Sets validation speakers aside, but never one whom training needs for a label."""
+    speakers = np.random.default_rng(number).permutation(selection.speakers(rest))
+    wanted = max(round(share * len(speakers)), 1) if share else 0
+    labels, train, taken = set(selection.targets[rest]), rest, 0
+    for speaker in speakers:
+        if taken == wanted:
+            break
+        remaining = train[selection.records.speakers[train] != speaker]
+        if set(selection.targets[remaining]) == labels:
+            train, taken = remaining, taken + 1
+    return Fold(number, train, np.setdiff1d(rest, train), test)

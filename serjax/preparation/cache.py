@@ -1,0 +1,126 @@
+"""Runs a system's frozen stages over records once, for every fold and epoch to read."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.batch import Batch
+from serjax.core.pieces import piece_edges
+from serjax.core.progress import notify, progress_bar
+from serjax.parallel.devices import parallel_rows, replicate
+from serjax.records.clips import Clips, audio_clips
+from serjax.records.index import Records
+from serjax.records.order import bucket_sizes, whole_clip_plans
+from serjax.records.pipeline import batches
+from serjax.systems.recognition import System
+
+Examples = Int[np.ndarray, " examples"]
+# A clip's place in the cache's order, and its values.
+Entry = tuple[int, Float[np.ndarray, "time ..."]]
+
+_VERSION = 1  # raise it when a frozen stage computes something else
+_BUCKETS = 8
+
+
+def cached_inputs(system: System, records: Records, examples: Examples, folder: Path) -> Clips:
+    """What the trained part of `system` reads for these examples."""
+    audio = audio_clips(records) if records.channels == 1 else _enhanced(records, examples, folder)
+    if system.blueprint.model.freeze == "none":
+        return audio
+    blueprint, rows = system.blueprint, audio.of(examples)
+    stage = [blueprint.model.freeze, blueprint.model.dtype, dataclasses.asdict(blueprint.encoder)]
+    if blueprint.model.freeze == "encoder":
+        stage += [blueprint.head.kind, blueprint.head.segment_frames]
+    name = _name("features", records, examples, system.frozen_digest, stage)
+    return _open_or_fill(folder / name, audio.owners[rows], _encode(system, audio, rows))
+
+
+def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> Iterator[Entry]:
+    stage = functools.partial(system.blueprint.module().apply, method="frozen_stage")
+    encode = parallel_rows(lambda frozen, batch: stage(frozen, batch.values(), batch.lengths))
+    frozen = replicate(system.frozen)
+    seconds = 32 if jax.default_backend() == "cpu" else 256 * jax.local_device_count()
+    sizes = bucket_sizes(audio.lengths[rows], _BUCKETS)
+    plans = whole_clip_plans(audio.lengths, rows, sizes, seconds * SAMPLE_RATE)
+    source: Iterator[Batch] = batches(audio, plans.__getitem__, range(len(plans)))
+    with progress_bar("Encoding", len(rows)) as advance:
+        for plan, batch in zip(plans, source, strict=True):
+            features, lengths = encode(frozen, batch)
+            for i, place in enumerate(np.searchsorted(rows, plan.clips)):
+                yield place, features[i, : lengths[i]]
+            advance(len(plan.clips))
+
+
+def _enhanced(records: Records, examples: Examples, folder: Path) -> Clips:
+    """Array records go through the front-end, as `predict` sends array recordings."""
+    from serjax.inference.enhancer import enhance
+
+    cuts = [piece_edges(length)[1:-1] for length in records.lengths[examples].tolist()]
+
+    def pieces() -> Iterator[Float[np.ndarray, " samples"]]:
+        with progress_bar("Enhancing", len(examples)) as advance:
+            for row, cut in zip(examples, cuts, strict=True):
+                direction = None if np.isnan(records.directions[row]) else records.directions[row]
+                clean = enhance(records.audio(row), SAMPLE_RATE, records.array, direction)
+                yield from np.split(clean, cut)
+                advance(1)
+
+    owners = np.repeat(examples, [len(cut) + 1 for cut in cuts])
+    return _open_or_fill(folder / _name("enhanced", records, examples), owners, enumerate(pieces()))
+
+
+def _name(kind: str, records: Records, examples: Examples, *settings: object) -> str:
+    facts = json.dumps([_VERSION, records.fingerprint, examples.tolist(), settings], sort_keys=True)
+    return f"{kind}-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
+
+
+def _open_or_fill(
+    folder: Path, owners: Int[np.ndarray, " clips"], entries: Iterator[Entry]
+) -> Clips:
+    """`entries` is lazy, and is consumed only if the cache is missing."""
+    if not folder.exists():
+        home = folder.with_suffix(".work")
+        lock = filelock.FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            notify(f"Waiting for another job to fill {folder}")
+            lock.acquire()
+        try:
+            if not folder.exists():
+                home.mkdir(exist_ok=True)  # a killed job's files are overwritten
+                _fill(home, len(owners), entries)
+                home.rename(folder)
+        finally:
+            shutil.rmtree(home, ignore_errors=True)
+            lock.release()
+    with np.load(folder / "index.npz") as index:
+        return Clips(
+            files=[folder / "values.bin"],
+            dtype=index["sample"].dtype,
+            step_shape=index["sample"].shape[1:],
+            owners=owners,
+            shards=np.zeros_like(owners),
+            offsets=index["offsets"],
+            lengths=index["lengths"],
+            gains=np.ones(len(owners), np.float32),
+        )
+
+
+def _fill(folder: Path, count: int, entries: Iterator[Entry]) -> None:
+    offsets, lengths = np.zeros((2, count), np.int64)
+    with (folder / "values.bin").open("wb") as file:
+        for place, values in entries:
+            offsets[place], lengths[place] = file.tell(), len(values)
+            file.write(values.tobytes())
+    np.savez(folder / "index.npz", offsets=offsets, lengths=lengths, sample=values[:0])

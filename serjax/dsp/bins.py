@@ -16,13 +16,21 @@ _AXIS = "bins"
 
 
 def map_bins(
-    function: Callable[..., Any], shape: tuple[int, ...], bytes_per_bin: int, *arguments: Any
+    function: Callable[..., Any],
+    spectrum: Complex[Array, "*batch frequency channel time"],
+    copies: int,
+    *arguments: Any,
 ) -> Any:
-    """Applies `function` across the leading axes `shape`, which all the arguments share.
+    """Calls `function(signal, *arguments)` for each bin. All arguments lead with the bins' axes.
 
-    An accelerator takes all bins at once. A CPU walks them in small groups.
+    An accelerator takes all bins at once. A CPU walks them in groups that fit its cache, given
+    that the function's largest array is `copies` times the size of its signal.
     """
-    flat = jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[len(shape) :]), arguments)
+    *shape, channels, frames = spectrum.shape
+    bytes_per_bin = copies * channels * frames * spectrum.itemsize
+    flat = jax.tree.map(
+        lambda x: x.reshape(math.prod(shape), *x.shape[len(shape) :]), (spectrum, *arguments)
+    )
     on_group = jax.vmap(jax.jit(function), axis_name=_AXIS)
     in_groups = functools.partial(_walk, on_group, max(2, _CPU_CACHE_BYTES // bytes_per_bin))
     results = jax.lax.platform_dependent(*flat, cpu=in_groups, default=on_group)

@@ -51,9 +51,8 @@ def wpe(
     # No item can use more taps than the padded length allows, so the rest need not be computed.
     taps = max(1, min(taps, _affordable_taps(spectrum.shape[-1], spectrum.shape[-2])))
     one_bin = functools.partial(_dereverberate, taps=taps, delay=delay, iterations=iterations)
-    past_bytes = taps * spectrum.shape[-2] * spectrum.shape[-1] * spectrum.itemsize
     with jax.named_scope("wpe"):
-        return map_bins(one_bin, valid.shape[:-1], past_bytes, spectrum, valid, power)
+        return map_bins(one_bin, spectrum, taps, valid, power)
 
 
 def _affordable_taps(frames: Int[Array, ""] | int, channels: int) -> Int[Array, ""] | int:

@@ -36,17 +36,16 @@ def batches(
             return read_batch(clips, Plan(0, 0, *np.zeros((2, 0), int)))
 
     types = [clips.dtype, np.float32, np.int32, np.int32, np.float32]
-    dataset = (
-        tf.data.Dataset.range(steps.start, steps.stop)
-        .map(
-            tf.autograph.experimental.do_not_convert(
-                lambda step: tuple(tf.numpy_function(fetch, [step], types, stateful=False))
-            ),
-            num_parallel_calls=_READERS,
-            deterministic=True,
-        )
-        .prefetch(2)
-    )
+
+    @tf.autograph.experimental.do_not_convert
+    def fetch_tensors(step: Any) -> tuple[Any, ...]:
+        return tuple(tf.numpy_function(fetch, [step], types, stateful=False))
+
+    # The parallel map reads ahead by itself. A prefetch would log a warning at every slow step.
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    dataset = tf.data.Dataset.range(steps.start, steps.stop).with_options(options)
+    dataset = dataset.map(fetch_tensors, num_parallel_calls=_READERS, deterministic=True)
     for fields in dataset.as_numpy_iterator():
         if failures:
             raise failures[0]

@@ -1,0 +1,105 @@
+"""A recording as a stream of blocks, whether it lies in one file, in several or in memory."""
+
+import contextlib
+import dataclasses
+import itertools
+import numbers
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import soxr
+from jaxtyping import Float32
+from numpy.typing import ArrayLike
+
+from serjax.core.audio import MAX_CHANNELS, as_channels
+from serjax.core.errors import InputError
+from serjax.media.audio import AudioReader, open_audio
+
+Block = Float32[np.ndarray, "channels samples"]
+
+LOWEST_RATE, HIGHEST_RATE = 1_000, 384_000
+_BLOCK_SAMPLES = 1 << 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Stream:
+    """Audio that can be read once."""
+
+    name: str
+    rate: int
+    channels: int
+    blocks: Iterator[Block]
+
+    def __post_init__(self) -> None:
+        if not LOWEST_RATE <= self.rate <= HIGHEST_RATE:
+            raise InputError(
+                f"{self.name}: its sample rate is {self.rate} Hz; "
+                f"expected {LOWEST_RATE} to {HIGHEST_RATE}"
+            )
+
+    @classmethod
+    def of_array(cls, audio: ArrayLike, rate: float) -> "Stream":
+        samples = as_channels(audio)
+        if not isinstance(rate, numbers.Real) or not np.isfinite(float(rate)):
+            raise InputError(f"the sample rate must be a number of hertz, not {rate!r}")
+        starts = range(0, samples.shape[1], _BLOCK_SAMPLES)
+        blocks = (samples[:, start : start + _BLOCK_SAMPLES] for start in starts)
+        return cls("audio", round(float(rate)), len(samples), blocks)
+
+    def resampled(self, rate: int) -> "Stream":
+        if rate == self.rate:
+            return self
+        resampler = soxr.ResampleStream(self.rate, rate, self.channels)
+
+        def blocks() -> Iterator[Block]:
+            for block in self.blocks:
+                yield resampler.resample_chunk(np.ascontiguousarray(block.T)).T
+            yield resampler.resample_chunk(np.zeros((0, self.channels), np.float32), last=True).T
+
+        return dataclasses.replace(self, rate=rate, blocks=blocks())
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    """The tracks of these files, side by side."""
+
+    paths: tuple[Path, ...]
+    tracks: tuple[int, ...] | None = None  # the ones to keep, counting from 1
+
+    @property
+    def name(self) -> str:
+        return str(self.paths[0])
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Stream]:
+        with contextlib.ExitStack() as stack:
+            readers = [stack.enter_context(open_audio(path)) for path in self.paths]
+            first, count = readers[0], sum(reader.channels for reader in readers)
+            for other in readers:
+                if other.rate != first.rate:
+                    raise InputError(
+                        f"{other.path}: its rate is {other.rate} Hz, "
+                        f"but that of {first.path} is {first.rate} Hz"
+                    )
+            rows = [track - 1 for track in self.tracks or range(1, count + 1)]
+            if max(rows) >= count:
+                raise InputError(f"{self.name}: has {count} tracks, so no track {max(rows) + 1}")
+            if len(rows) > MAX_CHANNELS:
+                raise InputError(f"{self.name}: has {len(rows)} channels; {MAX_CHANNELS} is the most")
+            blocks = (block[rows] for block in _side_by_side(readers))
+            yield Stream(self.name, first.rate, len(rows), blocks)
+
+
+def _side_by_side(readers: Sequence[AudioReader]) -> Iterator[Block]:
+    done = 0
+    for blocks in itertools.zip_longest(*(reader.blocks(_BLOCK_SAMPLES) for reader in readers)):
+        counts = [0 if block is None else block.shape[1] for block in blocks]
+        if min(counts) < max(counts):
+            short, long = readers[np.argmin(counts)], readers[np.argmax(counts)]
+            raise InputError(
+                f"{short.path}: ends after {done + min(counts)} samples, but {long.path} is "
+                "longer. The microphones of one recording must have one length"
+            )
+        done += counts[0]
+        yield np.concatenate(blocks)

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import recipes
+from tests.checkpoints import write_tiny_checkpoint
+
 # Set before JAX starts, so that every test of pmap really spans devices.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
@@ -18,3 +21,28 @@ def real_data():
     if not folder:
         pytest.skip("needs real speech: set SERJAX_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    return write_tiny_checkpoint(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def tiny_records(tmp_path_factory):
+    """Four speakers and three labels of `recipes.utterance`."""
+    return recipes.prepare_tones(tmp_path_factory.mktemp("tones"))
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory, tiny_encoder, tiny_records):
+    path = tmp_path_factory.mktemp("recipe") / "tiny.yaml"
+    return recipes.write_recipe(path, tiny_encoder, tiny_records)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory, tiny_recipe):
+    """A finished run with two folds and a final fit. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("run")
+    recipes.train(tiny_recipe, folder)
+    return folder

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from serjax.core.config import Count
 from serjax.models.basics import LayerNorm, Linear, valid_steps
 from serjax.models.noise import Dropout, Rows, TimeMask
 from serjax.models.positions import PositionalConvolution
@@ -21,11 +22,16 @@ class HubertConfig:
 
     front: FrontConfig = dataclasses.field(default_factory=FrontConfig)
     block: BlockConfig = dataclasses.field(default_factory=BlockConfig)
-    layers: int = 12
+    layers: Count = 12
     projection_norm: bool = True
-    position_taps: int = 128
-    position_groups: int = 16
+    position_taps: Count = 128
+    position_groups: Count = 16
     normalize_waveform: bool = True
+
+    def __post_init__(self) -> None:
+        groups, width = self.position_groups, self.block.width
+        if width % groups:
+            raise ValueError(f"{groups} position groups do not divide a width of {width}")
 
 
 class EncoderOutput(NamedTuple):

@@ -18,11 +18,15 @@ Heads = Float[Array, "batch time head size"]
 
 @dataclasses.dataclass(frozen=True)
 class BlockConfig:
-    width: int = 768
-    heads: int = 12
-    mlp_width: int = 3072
+    width: Count = 768
+    heads: Count = 12
+    mlp_width: Count = 3072
     pre_norm: bool = False
     norm_epsilon: float = 1e-5
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
 
 
 @dataclasses.dataclass(frozen=True)

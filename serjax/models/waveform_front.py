@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import flax.linen as nn
 import jax
@@ -13,9 +13,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from serjax.core.config import Count
 from serjax.models.basics import gelu, layer_norm, matmul, valid_steps
 
-Count = TypeVar("Count", int, np.ndarray, Array)
+Length = TypeVar("Length", int, np.ndarray, Array)
 Layer = dict[str, Array]
 Frames = Float[Array, "frame width"]
 
@@ -25,11 +26,15 @@ _EXACT = jax.lax.Precision.HIGHEST
 
 @dataclasses.dataclass(frozen=True)
 class FrontConfig:
-    widths: tuple[int, ...] = (512,) * 7
-    kernels: tuple[int, ...] = (10, 3, 3, 3, 3, 2, 2)
-    strides: tuple[int, ...] = (5, 2, 2, 2, 2, 2, 2)
+    widths: tuple[Count, ...] = (512,) * 7
+    kernels: tuple[Count, ...] = (10, 3, 3, 3, 3, 2, 2)
+    strides: tuple[Count, ...] = (5, 2, 2, 2, 2, 2, 2)
     norm: Literal["group", "layer"] = "group"
     bias: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.widths) == len(self.kernels) == len(self.strides):
+            raise ValueError("each convolution needs a width, a kernel and a stride")
 
     @property
     def hop(self) -> int:
@@ -40,7 +45,7 @@ class FrontConfig:
         """The samples that one frame sees."""
         return 1 + sum((k - 1) * math.prod(self.strides[:i]) for i, k in enumerate(self.kernels))
 
-    def frames(self, samples: Count) -> Count:
+    def frames(self, samples: Length) -> Length:
         """A clip shorter than one window is filled with zeros, and gives one frame."""
         beyond = samples - self.window
         return beyond * (beyond > 0) // self.hop + 1
@@ -54,22 +59,24 @@ class WaveformFront(nn.Module):
     def __call__(
         self, waveform: Float[Array, "batch sample"], lengths: Int[Array, " batch"]
     ) -> Float[Array, "batch frame width"]:
-        config, dtype = self.config, self.dtype
+        config = self.config
         layers = [self._declare(index) for index in range(len(config.widths))]
         waveform = jnp.where(valid_steps(lengths, waveform.shape[1]), waveform, 0)
         waveform = jnp.pad(waveform, ((0, 0), (0, max(config.window - waveform.shape[1], 0))))
         clips = waveform.astype(jnp.float32), jnp.maximum(lengths, config.window)
+        shared: dict[str, Any] = {"layers": layers, "config": config, "dtype": self.dtype}
 
         if jax.default_backend() == "cpu":
             # One clip's activations fit a CPU's cache. An accelerator wants the whole batch.
-            return jax.lax.map(lambda clip: encode_by_phases(*clip, layers, config, dtype), clips)
-        return jax.vmap(lambda clip: encode_directly(*clip, layers, config, dtype))(clips)
+            return jax.lax.map(lambda clip: encode_by_phases(*clip, **shared), clips)
+        return jax.vmap(lambda clip: encode_directly(*clip, **shared))(clips)
 
     @nn.nowrap
     def _declare(self, index: int) -> Layer:
         config = self.config
         inputs, width = (1, *config.widths)[index], config.widths[index]
-        shapes = {"kernel": (nn.initializers.he_normal(), (config.kernels[index], inputs, width))}
+        shapes: dict[str, Any] = {}
+        shapes["kernel"] = (nn.initializers.he_normal(), (config.kernels[index], inputs, width))
         if config.bias:
             shapes["bias"] = (nn.initializers.zeros, (width,))
         if config.norm == "layer" or index == 0:

@@ -67,6 +67,7 @@ def load_encoder(
 
     `dtype` is the type to compute in. Other keywords are the fields of `Execution`.
     """
-    chosen = build(Execution, {"dtype": jnp.dtype(dtype).name, **execution}, "load_encoder")
+    dtype = dtype if isinstance(dtype, str) else jnp.dtype(dtype).name
+    chosen = build(Execution, {"dtype": dtype, **execution}, "load_encoder")
     architecture, params = load_pretrained(str(name_or_folder))
     return architecture.module(chosen), params

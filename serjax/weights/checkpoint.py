@@ -17,6 +17,7 @@ from serjax.weights.torch_file import read_torch_file
 # Tensors are read on demand, so that layers that are not used cost nothing.
 Tensors = dict[str, Callable[[], np.ndarray]]
 
+_LFS_STUB = b"version https://git-lfs"
 _WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -40,7 +41,10 @@ class Checkpoint:
         path = self._require(*_WEIGHT_FILES)
         if path.suffix != ".json":
             return _open_weights(path)
-        shards = sorted(set(read_json(path).get("weight_map", {}).values()))
+        homes = read_json(path).get("weight_map")
+        if not isinstance(homes, dict):
+            raise InputError(f"{path}: has no weight_map from tensors to files")
+        shards = sorted(set(map(str, homes.values())))
         return {k: v for shard in shards for k, v in _open_weights(self._require(shard)).items()}
 
     def _require(self, *names: str) -> Path:
@@ -50,6 +54,8 @@ class Checkpoint:
 
     def _find(self, name: str) -> Path | None:
         folder = Path(self.name).expanduser()
+        if folder.is_file():
+            raise InputError(f"{self.name}: is a file; give the folder that holds config.json")
         if not folder.is_dir():
             return _download(self.name, name)
         return folder / name if (folder / name).is_file() else None
@@ -78,6 +84,9 @@ def _download(repository: str, name: str) -> Path | None:
 
 def _open_weights(path: Path) -> Tensors:
     try:
+        with path.open("rb") as start:
+            if start.read(len(_LFS_STUB)) == _LFS_STUB:
+                raise ValueError("it is a Git LFS stub; fetch it with `git lfs pull`")
         if path.suffix == ".safetensors":
             file = safetensors.safe_open(path, framework="numpy")
             return {name: functools.partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118

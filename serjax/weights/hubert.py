@@ -96,6 +96,8 @@ def read_settings(checkpoint: Checkpoint) -> dict[str, Any]:
     for key, supported in _FIXED.items():
         if settings.get(key, supported) != supported:
             raise InputError(f"{checkpoint.name}: {key}={settings[key]} is not supported")
+    if settings.get("model_type") == "wav2vec2":  # transformers reads this key for HuBERT alone
+        settings.pop("feat_proj_layer_norm", None)
 
     def pick(names: dict[str, str]) -> dict[str, Any]:
         return {ours: settings[theirs] for ours, theirs in names.items() if theirs in settings}

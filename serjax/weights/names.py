@@ -29,18 +29,32 @@ def fill(shapes: Params, tensors: Tensors, rules: Sequence[Rule], source: str) -
         rule, match = next((r, m) for r in rules if (m := re.fullmatch(r.ours, path)))
         names = [match.expand(name) for name in rule.theirs]
         if found := next((name for name in names if name in tensors), None):
-            value = rule.convert(tensors[found]())
+            try:
+                params[path] = jax.device_put(_read(tensors[found], rule, wanted.shape))
+            except InputError as problem:
+                problems.append(f"{found} {problem}")
         elif rule.default:
-            value = rule.default(wanted.shape)
+            params[path] = jax.device_put(rule.default(wanted.shape).astype(np.float32))
         else:
             problems.append(f"{names[0]} is missing")
-            continue
-        if value.shape != wanted.shape:
-            problems.append(f"{found} has {value.shape} where the config implies {wanted.shape}")
-        elif not np.isfinite(value).all():
-            problems.append(f"{found} is not finite")
-        else:
-            params[path] = jax.device_put(value.astype(jnp.float32, copy=False))
     if problems:
         raise InputError(f"{source}: the checkpoint is unusable: {name_some(problems)}")
     return traverse_util.unflatten_dict(params, sep="/")
+
+
+def _read(tensor: Callable[[], np.ndarray], rule: Rule, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        stored = tensor()
+    except (AttributeError, TypeError) as error:  # how safetensors meets a type that NumPy lacks
+        raise InputError(f"cannot be read ({error})") from error
+    if not jnp.issubdtype(stored.dtype, jnp.floating):
+        raise InputError(f"holds {stored.dtype} (quantised weights are not supported)")
+    try:
+        value = rule.convert(stored)
+    except ValueError:
+        value = None
+    if value is None or value.shape != shape:
+        raise InputError(f"has shape {stored.shape} that does not fit the config")
+    if not np.isfinite(value).all():
+        raise InputError("is not finite")
+    return value.astype(np.float32, copy=False)

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import math
 import pickle
-import struct
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -88,6 +87,8 @@ def _read_zip(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def _read_legacy(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with path.open("rb") as file:
+        if file.peek(2).startswith(b"PK"):  # a zip archive keeps its index at its end
+            raise ValueError("it is cut short")
         magic, _version, _system = (_Unpickler(file).load() for _ in range(3))
         if magic != _LEGACY_MAGIC:
             raise ValueError("torch.save did not write it")
@@ -96,8 +97,9 @@ def _read_legacy(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         storages = {}
         for key in _Unpickler(file).load():
             dtype = unpickler.storage_types[key]
-            (count,) = struct.unpack("<Q", file.read(8))
-            if count * dtype.itemsize > path.stat().st_size - file.tell():
+            left = path.stat().st_size - file.tell() - 8
+            count = int.from_bytes(file.read(8), "little")
+            if count * dtype.itemsize > left:
                 raise ValueError("it is cut short")
             storages[key] = np.frombuffer(file.read(count * dtype.itemsize), dtype)
         return state, storages

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import pydantic
@@ -18,6 +19,11 @@ Positive = Annotated[float, pydantic.Field(gt=0)]
 NonNegative = Annotated[float, pydantic.Field(ge=0)]
 Probability = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
+# Text copied from a web page has these in its indents and after its colons.
+_NO_BREAK_SPACE = re.compile(rb"\s*([\w.]+: *)?\xc2\xa0")
+
+_adapter: Callable[[Any], pydantic.TypeAdapter[Any]] = functools.cache(pydantic.TypeAdapter)
+
 
 class Section:
     """The base of every dataclass that users fill in: unknown keys and NaN are refused."""
@@ -29,7 +35,7 @@ class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the dataclass to type, so that `no` and `01` stay labels."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [entry for entry in entries if entry[0].endswith(":null")]
+        first: [entry for entry in entries if entry[0].endswith((":null", ":merge"))]
         for first, entries in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
@@ -42,11 +48,25 @@ class _TextLoader(yaml.SafeLoader):
 
 def load_config(kind: type[Config], path: epath.PathLike, overrides: Sequence[str] = ()) -> Config:
     try:
-        values = _parse(epath.Path(path).read_bytes(), str(path))
+        text = epath.Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if not isinstance(values, dict):
-        raise InputError(f"{path}: a config is a YAML mapping of keys to values")
+    for number, line in enumerate(text.splitlines(), 1):
+        if _NO_BREAK_SPACE.match(line):
+            raise InputError(f"{path}: line {number} has a no-break space; type a plain one")
+    written = _parse(text, str(path))
+    if not isinstance(written, dict):
+        cause = "is empty" if written is None else "has no keys"
+        raise InputError(f"{path}: {cause}; a config is a YAML mapping of keys to values")
+    # A section that is absent, or whose keys are all commented out, takes its defaults.
+    sections = [name for name, field in _fields(kind) if dataclasses.is_dataclass(field.type)]
+    values: dict[str, Any] = {name: {} for name in sections if "." not in name}
+    values |= {k: v for k, v in written.items() if v is not None or k not in values}
+    for key in [key for key in values if isinstance(key, str) and "." in key]:
+        section, name = _place(values, key)
+        if name in section:
+            raise InputError(f"{path}: the key '{key}' appears twice")
+        section[name] = values.pop(key)
     for override in overrides:
         _apply(values, override)
     return build(kind, values, str(path))
@@ -74,14 +94,14 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
         yield f"{key} was {old} and is now {new}"
 
 
-@functools.cache
-def _adapter(kind: type[Config]) -> pydantic.TypeAdapter[Config]:
-    return pydantic.TypeAdapter(kind)
-
-
 def _parse(text: str | bytes, source: str) -> Any:
     try:
         return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}: not valid YAML{line}: {error.problem}") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}: is not UTF-8 text") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from error
 
@@ -90,31 +110,45 @@ def _apply(values: dict[str, Any], override: str) -> None:
     key, equals, text = override.partition("=")
     if not key or not equals:
         raise InputError(f"'{override}' is not of the form KEY=VALUE")
+    # Other text is taken as typed, since a path may hold YAML's `#` or `: `.
+    is_yaml = text.startswith(("[", "{")) or text in ("null", "")
+    section, name = _place(values, key)
+    section[name] = _parse(text, override) if is_yaml else text
+
+
+def _place(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
+    """The mapping that holds a dotted key, made if need be, and the key's name in it."""
     *sections, name = key.split(".")
     for section in sections:
         if not isinstance(values.get(section), dict):
             values[section] = {}
         values = values[section]
-    # Other text is taken as typed, since a path may hold YAML's `#` or `: `.
-    is_yaml = text.startswith(("[", "{")) or text == "null"
-    values[name] = _parse(text, override) if is_yaml else text
+    return values, name
 
 
 def _explain(kind: type, problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "unexpected_keyword_argument":
-        return f"unknown key '{key}'. {suggest(key, _keys(kind))}"
+        return f"unknown key '{key}'. {suggest(_intended(kind, key), dict(_fields(kind)))}"
     if problem["type"] == "missing":
         return f"{key} is needed: add {key}=VALUE."
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}.".removeprefix(": ")
     if problem["type"] == "dataclass_type":
         return f"{key} is a section: set its keys, as in {key}.KEY=VALUE."
+    if problem["input"] is None:
+        return f"{key} needs a value."
     return f"{key}={problem['input']}: {problem['msg']}."
 
 
-def _keys(kind: Any, prefix: str = "") -> Iterator[str]:
+def _intended(kind: type, key: str) -> str:
+    """A key's own name says more than its section: `steps` means `train.steps`."""
+    namesakes = [k for k, _ in _fields(kind) if k.split(".")[-1] == key.split(".")[-1]]
+    return namesakes[0] if len(namesakes) == 1 else key
+
+
+def _fields(kind: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field[Any]]]:
     for field in dataclasses.fields(kind):
-        yield prefix + field.name
+        yield prefix + field.name, field
         if dataclasses.is_dataclass(field.type):
-            yield from _keys(field.type, f"{prefix}{field.name}.")
+            yield from _fields(field.type, f"{prefix}{field.name}.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from typing import Annotated, Any
 
 import pydantic
@@ -10,6 +11,14 @@ from serjax.core.config import Count, Positive, Probability, Section
 from serjax.models.heads import HeadConfig
 from serjax.systems.recognition import ModelConfig
 from serjax.training.config import TrainConfig
+
+
+def _composed(label: str) -> str:
+    """As `prepare` stores labels, however the accents were typed."""
+    return unicodedata.normalize("NFC", label)
+
+
+Label = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_composed)]
 
 
 def _split_list(value: Any) -> Any:
@@ -32,8 +41,8 @@ def _split_pairs(value: Any) -> Any:
 @dataclasses.dataclass(frozen=True)
 class DataConfig(Section):
     records: str
-    labels: Annotated[tuple[str, ...] | None, pydantic.BeforeValidator(_split_list)] = None
-    merge: Annotated[dict[str, str] | None, pydantic.BeforeValidator(_split_pairs)] = None
+    labels: Annotated[tuple[Label, ...] | None, pydantic.BeforeValidator(_split_list)] = None
+    merge: Annotated[dict[Label, Label] | None, pydantic.BeforeValidator(_split_pairs)] = None
     folds: Annotated[int, pydantic.Field(ge=2)] | None = None
     validation: Probability = 0.15  # the share of each fold's training speakers
     crop_seconds: Annotated[Positive, pydantic.Field(le=16)] = 8.0

@@ -44,5 +44,12 @@ def tiny_recipe(tmp_path_factory, tiny_encoder, tiny_records):
 def tiny_run(tmp_path_factory, tiny_recipe):
     """A finished run with two folds and a final fit. Copy it before changing it."""
     folder = tmp_path_factory.mktemp("run")
-    recipes.train(tiny_recipe, folder)
+    with recipes.compiling_quickly(tmp_path_factory.getbasetemp() / "compiled"):
+        recipes.train(tiny_recipe, folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def quick_compiles(tmp_path_factory):
+    with recipes.compiling_quickly(tmp_path_factory.getbasetemp() / "compiled"):
+        yield

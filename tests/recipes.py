@@ -1,9 +1,15 @@
 """A corpus that a tiny encoder can learn, and a recipe that learns it in seconds."""
 
+import contextlib
 import csv
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.sounds import save
 
@@ -75,6 +81,50 @@ def train(recipe, out, *overrides, fold=None):
     return cross_validation.train(configure(recipe, *overrides), out, fold)
 
 
+@contextlib.contextmanager
+def compiling_quickly(cache):
+    """Tiny models spend their time compiling, so optimise less and share programs on disk."""
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    options = {
+        "jax_disable_most_optimizations": True,
+        "jax_compilation_cache_dir": str(cache),
+        "jax_persistent_cache_min_compile_time_secs": 0.0,
+    }
+    before = {name: jax.config.values[name] for name in options}
+
+    def apply(values):
+        for name, value in values.items():
+            jax.config.update(name, value)
+        compilation_cache.reset_cache()
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in options.items():
+            patch.setenv(name.upper(), str(value))
+        apply(options)
+        try:
+            yield
+        finally:
+            apply(before)
+
+
+def run_python(*arguments, devices=4):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"},
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+    )
+
+
 def read_predictions(folder):
     with (folder / "predictions.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def predicted_scores(folder, labels=tuple(PITCHES)):
+    """A row a clip, in the order of their paths."""
+    rows = sorted(read_predictions(folder), key=lambda row: row["path"])
+    return np.array([[float(row[label]) for label in labels] for row in rows])

@@ -12,6 +12,17 @@ from serjax.core.errors import InputError
 
 
 @contextlib.contextmanager
+def blaming(path: epath.PathLike) -> Iterator[None]:
+    """Names the file in an error that names none, as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextlib.contextmanager
 def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
     """Yields a hidden name beside `path`; the file or folder made there then takes its place.
 
@@ -22,7 +33,8 @@ def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.parent / f".partial-{uuid.uuid4().hex[:8]}{target.suffix}"
     try:
-        yield partial
+        with blaming(target):
+            yield partial
         partial.replace(target)
     finally:
         if partial.is_dir():
@@ -32,8 +44,9 @@ def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
 
 
 def write_text(path: epath.PathLike, text: str) -> None:
+    """Bytes of a file name that are not UTF-8 are spelt out."""
     with atomic(path) as partial:
-        partial.write_bytes(text.encode())
+        partial.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: epath.PathLike, document: Any) -> None:

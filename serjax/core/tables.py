@@ -6,9 +6,7 @@ from collections.abc import Iterable, Sequence
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_inert(c) for c in row] for row in rows)
-    return text.getvalue()
+    return "".join(map(_csv_line, rows))
 
 
 def aligned_text(rows: Iterable[Sequence[str]]) -> str:
@@ -16,6 +14,13 @@ def aligned_text(rows: Iterable[Sequence[str]]) -> str:
     cells = [[cell if cell.isprintable() else repr(cell)[1:-1] for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _csv_line(row: Sequence[object]) -> str:
+    # The writer quotes only the line ends that it is set to write, and by default that is both.
+    text = io.StringIO()
+    csv.writer(text).writerow(map(_inert, row))
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _inert(cell: object) -> object:

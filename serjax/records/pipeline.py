@@ -70,13 +70,13 @@ def read_batch(
                 for row in np.flatnonzero(shards == shard):
                     target = inputs[row, : lengths[row]]
                     file.seek(offsets[row])
-                    if file.readinto(target) != target.nbytes:
+                    if file.readinto(target.data) != target.nbytes:
                         raise InputError(f"{path}: was cut short while it was being read")
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from error
 
     def column(values: Any, dtype: type) -> np.ndarray:
-        padded = np.zeros(plan.rows, dtype)
+        padded: np.ndarray = np.zeros(plan.rows, dtype)
         padded[: len(plan.clips)] = values
         return padded
 

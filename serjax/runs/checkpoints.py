@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import orbax.checkpoint as ocp
 
 from serjax.core.errors import InputError
@@ -20,18 +21,19 @@ class Checkpoints:
 
     def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
         """Copies the arrays to the host, then writes them in the background."""
+        # Given replicated arrays, Orbax would compile a slice for each shape on each device.
         items = ocp.args.Composite(
-            arrays=ocp.args.StandardSave(arrays), notes=ocp.args.JsonSave(notes)
+            arrays=ocp.args.StandardSave(jax.device_get(arrays)), notes=ocp.args.JsonSave(notes)
         )
         with self._explained("write"):
             self._manager.save(step, args=items)
 
     def restore(self, arrays: Any, notes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """The latest checkpoint, placed on devices as `arrays` is; the arguments if none."""
+        """The latest checkpoint, on the host and shaped like `arrays`; the arguments if none."""
         if self._manager.latest_step() is None:
             return arrays, notes
         items = ocp.args.Composite(
-            arrays=ocp.args.StandardRestore(arrays), notes=ocp.args.JsonRestore()
+            arrays=ocp.args.StandardRestore(jax.device_get(arrays)), notes=ocp.args.JsonRestore()
         )
         with self._explained("read"):
             restored = self._manager.restore(None, args=items)

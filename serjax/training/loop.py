@@ -10,13 +10,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from tensorboard.summary import Writer
 
 from serjax.core.batch import Batch
 from serjax.core.errors import InputError
 from serjax.core.progress import progress_bar
 from serjax.parallel.devices import replicate
 from serjax.runs.checkpoints import Checkpoints
+from serjax.training.board import Board
 from serjax.training.config import TrainConfig
 from serjax.training.optimizer import make_optimizer, schedule
 from serjax.training.step import Scalars, Task, TrainState, Variables, make_step
@@ -56,13 +56,10 @@ class Trainer:
         """
         last = steps or self._config.steps
         interval = math.ceil(self._config.steps / self._config.evaluations)
-        with (
-            contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints,
-            contextlib.closing(Writer(str(folder / "tensorboard"))) as board,
-        ):
+        with contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
             state, best, history = self._resume(checkpoints, variables, validate is not None)
             step = int(state.step)
-            source = batches(range(step, last))
+            source, board = batches(range(step, last)), Board(folder / "tensorboard", step)
             with progress_bar("/".join(folder.parts[-2:]), last, step) as advance:
                 while step < last and not self._out_of_patience(history):
                     stretch = range(step, step := min(step + interval, last))
@@ -71,7 +68,8 @@ class Trainer:
                         scores = {
                             f"validation/{k}": v for k, v in validate(state.variables).items()
                         }
-                        _log(board, scores, step)
+                        _require_finite(scores, step)
+                        board.log(scores, step)
                         scalars |= scores
                     history.append({"step": step, **scalars})
                     if validate and self._best(history) == len(history) - 1:
@@ -86,18 +84,18 @@ class Trainer:
     ) -> tuple[TrainState, Any, History]:
         optimizer_state = jax.jit(self._optimizer.init)(variables["params"])
         fresh = {
-            "state": replicate(TrainState(jax.numpy.int32(0), variables, optimizer_state)),
+            "state": TrainState(jax.numpy.int32(0), variables, optimizer_state),
             "best": jax.device_get(variables) if keep_best else None,
         }
         arrays, notes = checkpoints.restore(fresh, {"history": []})
-        return arrays["state"], arrays["best"], notes["history"]
+        return replicate(arrays["state"]), arrays["best"], notes["history"]
 
     def _train(
         self,
         state: TrainState,
         source: Iterator[Batch],
         steps: range,
-        board: Writer,
+        board: Board,
         advance: Callable[[int], None],
     ) -> tuple[TrainState, dict[str, float]]:
         """The state after `steps`, and their mean metrics."""
@@ -113,15 +111,12 @@ class Trainer:
             if (step + 1) % log_interval == 0 or step == steps[-1]:
                 metrics[logged:] = jax.device_get(metrics[logged:])
                 scalars = _mean(metrics[logged:])
-                if not np.isfinite(list(scalars.values())).all():
-                    raise InputError(
-                        f"training diverged by step {step + 1}: lower its learning rate"
-                    )
+                _require_finite(scalars, step + 1)
                 now = time.perf_counter()
                 scalars["train/steps_per_second"] = (len(metrics) - logged) / (now - clock)
                 share = float(self._rate_share(step))
                 scalars["train/learning_rate"] = self._config.learning_rate * share
-                _log(board, scalars, step + 1)
+                board.log(scalars, step + 1)
                 logged, clock = len(metrics), now
         return state, _mean(metrics)
 
@@ -141,7 +136,6 @@ def _mean(metrics: list[Scalars]) -> dict[str, float]:
     return {f"train/{name}": float(np.mean([m[name] for m in metrics])) for name in metrics[0]}
 
 
-def _log(board: Writer, scalars: dict[str, float], step: int) -> None:
-    for name, value in scalars.items():
-        board.add_scalar(name, value, step)
-    board.flush()
+def _require_finite(scalars: dict[str, float], step: int) -> None:
+    if not np.isfinite(list(scalars.values())).all():
+        raise InputError(f"training diverged by step {step}: lower its learning rate")

@@ -35,4 +35,4 @@ class EmotionTask:
         loss = optax.softmax_cross_entropy(
             logits, optax.smooth_labels(targets, self.config.label_smoothing)
         )
-        return {"loss": loss, "accuracy": logits.argmax(-1) == batch.labels}, changed
+        return {"loss": loss, "accuracy": logits.argmax(-1) == batch.labels}, dict(changed)

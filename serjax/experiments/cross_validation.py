@@ -34,6 +34,8 @@ def train(config: Config, out: Path, fold: int | None = None) -> dict[str, Any]:
     if fold is not None and not 1 <= fold <= len(job.folds):
         raise InputError(f"--fold {fold}: the folds of these records are 1 to {len(job.folds)}")
     chosen = job.folds if fold is None else [job.folds[fold - 1]]
+    if config.train.final and fold is None:
+        job.starts.source(None)  # a run that cannot end should not begin
     job.start(chosen)
     for each in chosen:
         job.train_fold(each)
@@ -47,6 +49,13 @@ def train(config: Config, out: Path, fold: int | None = None) -> dict[str, Any]:
 
 def cache_folder(config: Config, run: Run) -> Path:
     return Path(config.data.cache).expanduser() if config.data.cache else run.folder / CACHE
+
+
+def _read_scores(path: Path) -> np.ndarray:
+    try:
+        return np.load(path)
+    except (EOFError, ValueError) as error:
+        raise InputError(f"{path}: is damaged; delete its fold's folder to train again") from error
 
 
 class _Job:
@@ -112,7 +121,7 @@ class _Job:
             for fold in self.folds:
                 name = fold_name(fold.number)
                 if self.run.finished(name):
-                    scores = np.load(self.run.folder / name / SCORES_FILE)
+                    scores = _read_scores(self.run.folder / name / SCORES_FILE)
                     scored.append(Scored(str(fold.number), fold.test, scores))
                 else:
                     missing.append(name)

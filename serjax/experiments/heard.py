@@ -33,7 +33,8 @@ def write_heard(
 
 def familiar_speakers(heard: Heard, records: Records) -> set[str]:
     """The records' speakers who were heard, by their name or by any clip under another name."""
-    names, digests = set(), []
+    names: set[str] = set()
+    digests = []
     for corpus, speakers in heard.items():
         if corpus == records.corpus or {corpus, records.corpus} & set(_UNNAMED_CORPORA):
             names |= speakers.keys()

@@ -1,5 +1,7 @@
 """Scores whole examples on all devices."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jaxtyping import Float
@@ -22,7 +24,7 @@ class Scorer:
 
     def __init__(self, model: EmotionModel, batch_size: int) -> None:
         def probabilities(trained: Variables, batch: Batch) -> jax.Array:
-            logits = model.apply(trained, batch.values(), batch.lengths, method="classify")
+            logits: Any = model.apply(trained, batch.values(), batch.lengths, method="classify")
             return jax.nn.softmax(logits)
 
         self._probabilities = parallel_rows(probabilities)

@@ -9,7 +9,7 @@ from serjax.experiments.config import Config
 from serjax.experiments.heard import Heard, familiar_speakers, read_heard
 from serjax.experiments.splits import Fold, Selection
 from serjax.inference.loading import load_system
-from serjax.runs.layout import MODEL_FILE, fold_name
+from serjax.runs.layout import FINAL, MODEL_FILE, RUN_FILE, fold_name
 from serjax.runs.models import find_model
 from serjax.systems.encoders import load_pretrained
 from serjax.systems.recognition import Blueprint, System, digest
@@ -41,6 +41,11 @@ class Starts:
             return None
         run = Path(self._config.init).expanduser()
         if fold is None:
+            if (run / RUN_FILE).is_file() and not (run / FINAL / MODEL_FILE).is_file():
+                raise InputError(
+                    f"{run}: has no final fit for this run's to start from. "
+                    "Finish its training, or set train.final=false"
+                )
             return find_model(run)
         twin = run / fold_name(fold.number)
         twin_heard_them = (twin / MODEL_FILE).is_file() and self._familiar(twin)

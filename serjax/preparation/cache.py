@@ -5,8 +5,10 @@ import functools
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 import jax
@@ -15,6 +17,8 @@ from jaxtyping import Float, Int
 
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.batch import Batch
+from serjax.core.errors import InputError
+from serjax.core.files import blaming
 from serjax.core.pieces import piece_edges
 from serjax.core.progress import notify, progress_bar
 from serjax.parallel.devices import parallel_rows, replicate
@@ -38,7 +42,8 @@ def cached_inputs(system: System, records: Records, examples: Examples, folder: 
     if system.blueprint.model.freeze == "none":
         return audio
     blueprint, rows = system.blueprint, audio.of(examples)
-    stage = [blueprint.model.freeze, blueprint.model.dtype, dataclasses.asdict(blueprint.encoder)]
+    stage: list[object] = [blueprint.model.freeze, blueprint.model.dtype]
+    stage += [dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
         stage += [blueprint.head.kind, blueprint.head.segment_frames]
     name = _name("features", records, examples, system.frozen_digest, stage)
@@ -46,7 +51,9 @@ def cached_inputs(system: System, records: Records, examples: Examples, folder: 
 
 
 def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> Iterator[Entry]:
-    stage = functools.partial(system.blueprint.module().apply, method="frozen_stage")
+    stage: Callable[..., Any] = functools.partial(
+        system.blueprint.module().apply, method="frozen_stage"
+    )
     encode = parallel_rows(lambda frozen, batch: stage(frozen, batch.values(), batch.lengths))
     frozen = replicate(system.frozen)
     seconds = 32 if jax.default_backend() == "cpu" else 256 * jax.local_device_count()
@@ -99,13 +106,21 @@ def _open_or_fill(
         try:
             if not folder.exists():
                 home.mkdir(exist_ok=True)  # a killed job's files are overwritten
-                _fill(home, len(owners), entries)
+                with blaming(folder):
+                    _fill(home, len(owners), entries)
                 home.rename(folder)
         finally:
             shutil.rmtree(home, ignore_errors=True)
             lock.release()
-    with np.load(folder / "index.npz") as index:
-        return Clips(
+    try:
+        return _open(folder, owners)
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{folder}: is damaged; delete it, and it is computed again") from error
+
+
+def _open(folder: Path, owners: Int[np.ndarray, " clips"]) -> Clips:
+    with (folder / "index.npz").open("rb") as file, np.load(file) as index:
+        clips = Clips(
             files=[folder / "values.bin"],
             dtype=index["sample"].dtype,
             step_shape=index["sample"].shape[1:],
@@ -115,6 +130,9 @@ def _open_or_fill(
             lengths=index["lengths"],
             gains=np.ones(len(owners), np.float32),
         )
+    if clips.files[0].stat().st_size != clips.lengths.sum() * clips.step_bytes:
+        raise EOFError
+    return clips
 
 
 def _fill(folder: Path, count: int, entries: Iterator[Entry]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -33,13 +34,17 @@ class Run:
             if (self.folder / RUN_FILE).exists() and (
                 changes := list(differences(self.description()["identity"], identity))
             ):
+                listed = "; ".join(textwrap.shorten(change, 240) for change in changes)
                 raise InputError(
-                    f"{self.folder}: was started with other settings: {'; '.join(changes)}. "
+                    f"{self.folder}: was started with other settings: {listed}. "
                     "Choose another --out"
                 )
             description = {"config": config, "identity": identity, **notes}
             write_json(self.folder / RUN_FILE, {"format_version": FORMAT_VERSION, **description})
-            write_text(self.folder / CONFIG_FILE, yaml.safe_dump(config, sort_keys=False))
+            write_text(
+                self.folder / CONFIG_FILE,
+                yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
+            )
 
     def finished(self, part: str) -> bool:
         return (self.folder / part / MODEL_FILE).is_file()

@@ -39,19 +39,18 @@ class Blueprint:
     head: HeadConfig
 
     def module(self) -> EmotionModel:
-        head = HEADS[self.head.kind](self.head, len(self.labels))
+        head: Any = HEADS[self.head.kind](self.head, len(self.labels))
         return EmotionModel(self.encoder.module(self.model), head, self.model.freeze)
 
     def initialise(self, encoder: Params, seed: int) -> Variables:
         """All variables: the given encoder's, and a new head's."""
         model = self.module()
-        head_inputs = jax.eval_shape(
-            lambda params: model.head.summarise(
-                model.encoder.apply({"params": params}, jnp.zeros((1, SAMPLE_RATE)))
-            ),
-            encoder,
-        )
-        zeros = [np.zeros(x.shape, x.dtype) for x in head_inputs]
+
+        def head_inputs(params: Params) -> Any:
+            encoded: Any = model.encoder.apply({"params": params}, jnp.zeros((1, SAMPLE_RATE)))
+            return model.head.summarise(encoded)
+
+        zeros = [np.zeros(x.shape, x.dtype) for x in jax.eval_shape(head_inputs, encoder)]
         head = jax.jit(model.head.init)(jax.random.key(seed), *zeros, None, None)
         variables = {collection: {"head": tree} for collection, tree in head.items()}
         variables["params"]["encoder"] = encoder
@@ -93,5 +92,5 @@ def digest(variables: Variables) -> str:
     hashed = hashlib.sha256()
     for path, value in sorted(traverse_util.flatten_dict(variables, sep="/").items()):
         hashed.update(path.encode())
-        hashed.update(np.ascontiguousarray(value))
+        hashed.update(np.ascontiguousarray(value).data)
     return hashed.hexdigest()[:16]

@@ -100,7 +100,10 @@ def enhance(
     out: Annotated[Path, Option(help="A sound file, or a folder for one WAV an input.")],
     array: options.Array = None,
     direction: options.Direction = None,
-    stages: Annotated[str, Option(help="The stages to run, in order.")] = "wpe,mvdr",
+    stages: Annotated[
+        str | None,
+        Option(help="The stages to run, in order. Default: wpe,mvdr, but none for one channel."),
+    ] = None,
     channels: options.Channels = None,
     per_microphone: options.PerMicrophone = False,
 ) -> None:

@@ -13,6 +13,8 @@ _DEAD_POWER = 1e-4  # 40 dB under the loudest channel
 # In simulated rooms, microphones 1 cm apart differ by -31 dB at the least. Mono that MP3, AAC,
 # Opus or Vorbis coded as stereo differs by -60 dB at the most.
 _COPY_MISMATCH = 1e-4
+_FAINT_POWER = 1e-5  # 50 dB under full scale
+_STEADY_RATIO = 4  # of the loudest frame to the median one
 _FRAME = 512
 _COMPARED_FRAMES = 128
 
@@ -45,6 +47,13 @@ def as_channels(audio: ArrayLike, name: str = "audio") -> Float32[np.ndarray, "c
 def require_finite(audio: Float[np.ndarray, "..."], name: object) -> None:
     if not np.isfinite(audio).all():
         raise InputError(f"{name}: has NaN or infinite samples")
+
+
+def is_silent(audio: Float[np.ndarray, " samples"]) -> bool:
+    """Whether it is both faint and steady. Speech, however faint, rises and falls."""
+    size = min(_FRAME, len(audio))
+    power = audio[: len(audio) // size * size].reshape(-1, size).var(axis=1, dtype=np.float64)
+    return bool(power.max() <= min(_FAINT_POWER, _STEADY_RATIO * np.median(power)))
 
 
 def live_channels(audio: Float[np.ndarray, "channels samples"]) -> Int[np.ndarray, " live"]:

@@ -60,9 +60,7 @@ def mvdr(
         return map_bins(_beamform, spectrum, 2, valid, target, noise, chosen)
 
 
-def _unit_weights(
-    mask: ArrayLike, valid: Bool[Array, "*bins time"]
-) -> Float[Array, "*bins time"]:
+def _unit_weights(mask: ArrayLike, valid: Bool[Array, "*bins time"]) -> Float[Array, "*bins time"]:
     """Weights that sum to one over the valid frames, or are all zero."""
     mask = jnp.asarray(mask)
     if mask.ndim and mask.shape[-2:] != valid.shape[-2:]:

@@ -34,6 +34,12 @@ def frame_power(planes: Planes) -> Weights:
     return (planes[0] ** 2 + planes[1] ** 2).sum(axis=-1)
 
 
+def unit_frames(planes: Planes) -> Planes:
+    """Each frame scaled to unit power. Silent frames stay zero."""
+    power = frame_power(planes)
+    return planes * jax.lax.rsqrt(jnp.where(power > 1e-20, power, 1))[:, None]
+
+
 def transform(matrix: Complex[Array, "outputs rows"], planes: Planes) -> Planes:
     """The product `matrix @ signal`."""
     products = matmul(_flat(planes), jnp.concatenate([matrix.real, matrix.imag]).T)

@@ -86,7 +86,9 @@ class Recording:
             if max(rows) >= count:
                 raise InputError(f"{self.name}: has {count} tracks, so no track {max(rows) + 1}")
             if len(rows) > MAX_CHANNELS:
-                raise InputError(f"{self.name}: has {len(rows)} channels; {MAX_CHANNELS} is the most")
+                raise InputError(
+                    f"{self.name}: has {len(rows)} channels; {MAX_CHANNELS} is the most"
+                )
             blocks = (block[rows] for block in _side_by_side(readers))
             yield Stream(self.name, first.rate, len(rows), blocks)
 

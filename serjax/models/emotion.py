@@ -18,11 +18,14 @@ Features = Float[Array, "batch time ..."]
 
 
 def normalize_waveform(waveform: Waveforms, lengths: Lengths) -> Waveforms:
-    """Zero mean and unit variance over each clip's own samples, as transformers does it."""
+    """Zero mean and unit variance over each clip's own samples.
+
+    transformers adds 1e-7 to the variance, which lets the gain of a quiet recording through.
+    """
     valid, count = valid_steps(lengths, waveform.shape[1]), jnp.maximum(lengths, 1)[:, None]
     waveform = jnp.where(valid, waveform, 0)
     centred = jnp.where(valid, waveform - waveform.sum(1, keepdims=True) / count, 0)
-    return centred * jax.lax.rsqrt(jnp.square(centred).sum(1, keepdims=True) / count + 1e-7)
+    return centred * jax.lax.rsqrt(jnp.square(centred).sum(1, keepdims=True) / count + 1e-20)
 
 
 class EmotionModel(nn.Module):

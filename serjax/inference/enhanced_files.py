@@ -1,0 +1,59 @@
+"""`serjax enhance`: recordings in, one sound file each out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from serjax.core.errors import InputError, explain
+from serjax.core.progress import progress_bar
+from serjax.inference.enhancer import Enhancer
+from serjax.media.audio import AUDIO_SUFFIXES, create_audio
+from serjax.media.recording import Recording
+
+
+def enhance_recordings(
+    recordings: Sequence[Recording], out: Path, enhancer: Enhancer
+) -> list[Path | InputError]:
+    """For each recording, the file that was written, or why none was."""
+    targets = _targets(recordings, out)
+    results: list[Path | InputError] = []
+    with progress_bar("Enhancing", len(recordings)) as advance:
+        for recording, target in zip(recordings, targets, strict=True):
+            try:
+                with recording.open() as stream:
+                    blocks = enhancer(stream)
+                    with create_audio(target, stream.rate) as writer:
+                        for block in blocks:
+                            writer.write(block)
+                results.append(target)
+            except (InputError, OSError) as error:
+                results.append(InputError(explain(error)))
+            advance(1)
+    return results
+
+
+def _targets(recordings: Sequence[Recording], out: Path) -> list[Path]:
+    """Checks every name before any work, so that no input and no other result is replaced."""
+    if out.is_dir() or not (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES):
+        targets = [out / f"{recording.paths[0].stem}.wav" for recording in recordings]
+    elif len(recordings) == 1:
+        targets = [out]
+    else:
+        raise InputError(
+            f"{out}: is one file, for {len(recordings)} inputs. Name a folder, or add "
+            "--per-microphone if the inputs are the channels of one recording"
+        )
+    inputs = {_identity(path) for recording in recordings for path in recording.paths} - {None}
+    # Names that differ only in case are one file on macOS and Windows.
+    claimed: dict[str, Recording] = {}
+    for recording, target in zip(recordings, targets, strict=True):
+        if _identity(target) in inputs:
+            raise InputError(f"{target}: is an input; choose another --out")
+        other = claimed.setdefault(target.name.casefold(), recording)
+        if other != recording:
+            raise InputError(f"{other.name} and {recording.name} would both be written to {target}")
+    return targets
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name and link of one file."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None

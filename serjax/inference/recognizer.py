@@ -1,0 +1,88 @@
+"""From a recording to an emotion."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from serjax.core.audio import SAMPLE_RATE, is_silent
+from serjax.core.errors import InputError, explain
+from serjax.core.geometry import ArraySpec
+from serjax.core.pieces import PIECE_SAMPLES, cut, pad_to_bucket
+from serjax.core.progress import progress_bar
+from serjax.inference.enhancer import Enhancer
+from serjax.inference.loading import load_system
+from serjax.media.recording import Recording, Stream
+from serjax.systems.recognition import System
+
+NO_SPEECH = "no speech"
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    label: str
+    probabilities: dict[str, float]  # empty if there was no speech
+
+
+class Recognizer:
+    """A trained model behind the front-end."""
+
+    def __init__(self, system: System) -> None:
+        model = system.blueprint.module()
+        self.labels = system.blueprint.labels
+        self._variables = jax.device_put(system.variables)
+        self._probabilities = jax.jit(lambda *inputs: jax.nn.softmax(model.apply(*inputs)))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None = None) -> "Recognizer":
+        """Loads a run's final fit, or the fold that `path` names."""
+        if path is None:
+            raise InputError("name the model to use (--model RUN); `serjax train` makes runs")
+        return cls(load_system(Path(path).expanduser()))
+
+    def predict(
+        self,
+        audio: ArrayLike,
+        sample_rate: float,
+        array: ArraySpec | None = None,
+        direction: float | None = None,
+    ) -> Prediction:
+        """The emotion in (samples,) or (channels, samples). The arguments are `enhance`'s."""
+        return self._predict(Stream.of_array(audio, sample_rate), Enhancer.of(array, direction))
+
+    def predict_recordings(
+        self, recordings: Sequence[Recording], enhancer: Enhancer
+    ) -> list[Prediction | InputError]:
+        """A bad recording gives an error in its place, and the others still get results."""
+        results: list[Prediction | InputError] = []
+        with progress_bar("Predicting", len(recordings)) as advance:
+            for recording in recordings:
+                try:
+                    with recording.open() as stream:
+                        results.append(self._predict(stream, enhancer))
+                except (InputError, OSError) as error:
+                    results.append(InputError(explain(error)))
+                advance(1)
+        return results
+
+    def _predict(self, stream: Stream, enhancer: Enhancer) -> Prediction:
+        """The mean over the pieces that hold any sound."""
+        scores = [
+            np.asarray(self._score(piece))[0]
+            for piece in cut(enhancer(stream.resampled(SAMPLE_RATE)))
+            if not is_silent(piece)
+        ]
+        if not scores:
+            return Prediction(NO_SPEECH, {})
+        mean = np.mean(scores, axis=0)
+        return Prediction(
+            self.labels[mean.argmax()], dict(zip(self.labels, mean.tolist(), strict=True))
+        )
+
+    def _score(self, piece: np.ndarray) -> jax.Array:
+        padded = pad_to_bucket(piece, PIECE_SAMPLES)
+        return self._probabilities(self._variables, padded[None], np.array([len(piece)], np.int32))

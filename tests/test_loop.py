@@ -110,9 +110,7 @@ def files_limited_to(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-# TensorStore's other writes report to an event loop that Orbax has closed by then.
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_after_a_failed_write_the_fit_resumes_to_equal_an_unbroken_one(tmp_path):
+def test_after_a_failed_write_the_fit_resumes_to_equal_an_unbroken_one(tmp_path, caplog):
     config = dataclasses.replace(SGD, optimizer="adamw", schedule="cosine", warmup=0.3)
     trainer, validate = Trainer(Approach(noise=5.0), config, 0), nearness_to(0)
 
@@ -122,8 +120,9 @@ def test_after_a_failed_write_the_fit_resumes_to_equal_an_unbroken_one(tmp_path)
     unbroken = fit("unbroken", Source())
     with pytest.raises(KeyboardInterrupt):
         fit("broken", Source(stop=3))
-    with pytest.raises(InputError, match="checkpoints: cannot write"), files_limited_to(300_000):
+    with pytest.raises(InputError, match=r"cannot write.*too large"), files_limited_to(300_000):
         fit("broken", Source())
+    assert "Traceback" not in caplog.text
     resumed = fit("broken", source := Source())
     assert source.served == [2, 3, 4, 5]
     assert (resumed.step, resumed.history) == (2, unbroken.history)

@@ -1,6 +1,9 @@
 """Resumable training state, through Orbax."""
 
 import contextlib
+import functools
+import logging
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ class Checkpoints:
     """The latest checkpoint in a folder. Orbax removes one only once the next is whole."""
 
     def __init__(self, folder: Path) -> None:
+        _mute_echoes()
         options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
         self._folder = folder
         self._manager = ocp.CheckpointManager(folder.absolute(), options=options)
@@ -50,3 +54,19 @@ class Checkpoints:
         except Exception as error:  # Orbax wraps TensorStore's errors in the base class
             cause = str(error.__cause__ or error).partition(" [")[0]
             raise InputError(f"{self._folder}: cannot {verb} a checkpoint: {cause}") from error
+
+
+@functools.cache
+def _mute_echoes() -> None:
+    """A failed save is raised once, but Orbax's threads and each pending write also print it.
+
+    Those can come after the error, so the two filters stay for good.
+    """
+    logging.getLogger("absl").addFilter(lambda log: not (log.exc_info and "orbax" in log.pathname))
+    report = sys.unraisablehook
+
+    def report_others(event: "sys.UnraisableHookArgs") -> None:
+        if event.object is not None or str(event.exc_value) != "Event loop is closed":
+            report(event)
+
+    sys.unraisablehook = report_others

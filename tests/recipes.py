@@ -13,8 +13,8 @@ import pytest
 
 from tests.sounds import save
 
-# Each label is a pitch, in hertz.
-PITCHES = {"angry": 2300, "happy": 1100, "sad": 340}
+# Each label is a pitch in hertz. None is a multiple of the frame rate, so phase averages out.
+PITCHES = {"angry": 1960, "happy": 582, "sad": 370}
 SPEAKERS = ("ann", "bo", "cy", "di")
 
 RECIPE = {
@@ -27,7 +27,7 @@ RECIPE = {
 def utterance(label, seed=0, seconds=0.5, rate=16_000):
     """A noisy tone that a model of `RECIPE` names `label`."""
     random, time = np.random.default_rng(seed), np.arange(round(seconds * rate)) / rate
-    hertz = PITCHES[label] * random.uniform(0.99, 1.01)
+    hertz = PITCHES[label] * random.uniform(0.999, 1.001)
     tone = np.sin(2 * np.pi * (hertz * time + random.uniform()))
     return (0.3 * tone + random.normal(0, 0.02, len(time))).astype(np.float32)
 

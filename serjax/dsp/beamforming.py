@@ -87,7 +87,7 @@ def _beamform(
     wanted = planes.correlate(basis, _live_channel(observed, reference), target)
     noise_covariance = planes.gram(basis, noise)
     right = jnp.concatenate([planes.gram(basis, target), wanted], axis=1)
-    solved, _ = solvers.solve(noise_covariance, solvers.cholesky(noise_covariance), right)
+    solved = solvers.solve(noise_covariance, solvers.cholesky(noise_covariance), right)
     trace = jnp.trace(solved).real
     filters = solved[:, -1:] / jnp.where(trace > 1e-10, trace, 1)
     return planes.from_planes(planes.transform(filters.conj().T, basis) * scale)[0]

@@ -5,18 +5,18 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Complex, Complex64, Float, Int
+from jaxtyping import Array, Bool, Complex, Complex64, Int
 
 from serjax.dsp import planes, solvers
 from serjax.dsp.bins import as_spectrum, in_any_bin, map_bins, valid_frames
 from serjax.dsp.planes import Planes, Weights
-from serjax.dsp.solvers import Columns, Square
+from serjax.dsp.solvers import Square
 
 # With fewer frames than this for each coefficient, the filter would predict the speech itself.
 _FRAMES_PER_COEFFICIENT = 3
 _POWER_FLOOR = 1e-10  # of the bin's loudest frame
-# A solution is redone if its error exceeds this share of the residual's weighted energy.
-_TOLERANCE = 1e-6
+# A solution is redone if the loading's penalty exceeds this share of the weighted energy.
+_TOLERANCE = 1e-4
 
 
 @functools.partial(jax.jit, static_argnames=("taps", "delay", "iterations"))
@@ -81,52 +81,46 @@ def _dereverberate(
 
     # Any basis of the past predicts equally well. This one is well conditioned even where
     # neighbouring microphones hear nearly the same.
-    past = _stack_past(planes.independent_rows(observed, weigh(observed)), taps, delay)
+    basis = planes.independent_rows(observed, weigh(observed))
+    padded = jnp.pad(basis, ((0, 0), (delay + taps - 1, 0), (0, 0)))
+    oldest_first = [padded[:, start : start + len(valid)] for start in range(taps)]
     age = jnp.repeat(jnp.arange(taps)[::-1], len(signal))
     used = age < _affordable_taps(sounding.sum(), len(signal))
 
+    # The residual lies beside its past, so that one product gives both sides of the equations.
     def iterate(_: int, state: tuple[Planes, Planes]) -> tuple[Planes, Planes]:
-        residual, past = state
-        return _subtract_prediction(residual, past, weigh(residual), used)
+        residual, joint = state
+        joint = jax.lax.dynamic_update_slice_in_dim(joint, residual, len(used), axis=2)
+        return _subtract_prediction(joint, weigh(residual), used), joint
 
-    residual, _ = jax.lax.fori_loop(0, iterations, iterate, (observed, past))
+    joint = jnp.concatenate([*oldest_first, observed], axis=2)
+    residual, _ = jax.lax.fori_loop(0, iterations, iterate, (observed, joint))
     return planes.from_planes(jnp.where(sounding[:, None], residual * scale, 0))
 
 
-def _stack_past(signal: Planes, taps: int, delay: int) -> Planes:
-    """Each frame's past, oldest first: a run of neighbouring values, and so cheap to copy."""
-    _, frames, channels = signal.shape
-    padded = jnp.pad(signal, ((0, 0), (delay + taps - 1, 0), (0, 0)))
-    starts = (jnp.arange(2)[:, None] * padded.shape[1] + jnp.arange(frames)) * channels
-
-    def window(start: Int[Array, ""]) -> Float[Array, " rows"]:
-        return jax.lax.dynamic_slice_in_dim(padded.ravel(), start, taps * channels)
-
-    return jax.vmap(window)(starts.ravel()).reshape(2, frames, -1)
-
-
-def _subtract_prediction(
-    residual: Planes, past: Planes, weights: Weights, used: Bool[Array, " rows"]
-) -> tuple[Planes, Planes]:
-    """The next residual, and the basis of the past to go on with.
+def _subtract_prediction(joint: Planes, weights: Weights, used: Bool[Array, " rows"]) -> Planes:
+    """What the `used` rows of `joint` cannot predict of the rows that follow them.
 
     Regressing the residual, not the observation, gives the same result while correcting earlier
     rounding. Normal equations square the condition number, so a bin that float32 cannot hold is
     whitened by the first attempt's factor and solved again, as in CholeskyQR2.
     """
+    rows = len(used)
 
-    def regress(basis: Planes) -> tuple[Square, Columns, Float[Array, ""]]:
-        gram = planes.gram(basis, weights) * (used[:, None] & used)
-        correlation = planes.correlate(basis, residual, weights) * used[:, None]
+    def regress(joint: Planes) -> tuple[Planes, Square, Bool[Array, ""]]:
+        products = planes.gram(joint, weights)
+        gram = products[:rows, :rows] * (used[:, None] & used)
         factor = solvers.cholesky(gram)
-        return factor, *solvers.solve(gram, factor, correlation)
+        coefficients = solvers.solve(gram, factor, products[:rows, rows:] * used[:, None])
+        energy = jnp.diag(products).real
+        penalty = solvers.LOADING * (energy[:rows, None] * jnp.abs(coefficients) ** 2).sum()
+        filters = jnp.concatenate([-coefficients.conj().T, jnp.eye(len(energy) - rows)], axis=1)
+        return planes.transform(filters, joint), factor, penalty > _TOLERANCE * energy[rows:].sum()
 
-    factor, coefficients, error = regress(past)
+    residual, factor, inexact = regress(joint)
 
-    def retry() -> tuple[Columns, Planes]:
-        whitened = planes.whiten(past, factor)
-        return regress(whitened)[1], whitened
+    def retry() -> Planes:
+        whitened = planes.whiten(joint[..., :rows], factor)
+        return regress(jnp.concatenate([whitened, joint[..., rows:]], axis=2))[0]
 
-    inexact = error > _TOLERANCE * (weights * planes.frame_power(residual)).sum()
-    coefficients, past = jax.lax.cond(in_any_bin(inexact), retry, lambda: (coefficients, past))
-    return residual - planes.transform(coefficients.conj().T, past), past
+    return jax.lax.cond(in_any_bin(inexact), retry, lambda: residual)

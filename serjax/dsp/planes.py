@@ -50,12 +50,7 @@ def transform(matrix: Complex[Array, "outputs rows"], planes: Planes) -> Planes:
 def gram(planes: Planes, weights: Weights) -> Square:
     """The sum over time of `weight * x x^H`."""
     rotated = (planes - _times_i(planes)) * weights[:, None]
-    return unpack_hermitian(matmul(_flat(rotated).T, _flat(planes)))
-
-
-def unpack_hermitian(packed: Float[Array, "*batch n n"]) -> Complex[Array, "*batch n n"]:
-    """A Hermitian matrix from the sum of its real (symmetric) and imaginary (skew) parts."""
-    return jax.lax.complex(packed + packed.mT, packed - packed.mT) / 2
+    return solvers.unpack_hermitian(matmul(_flat(rotated).T, _flat(planes)))
 
 
 def correlate(left: Planes, right: Planes, weights: Weights) -> Complex[Array, "left right"]:

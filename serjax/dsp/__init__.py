@@ -3,18 +3,21 @@
 from serjax.dsp.beamforming import covariance, mvdr
 from serjax.dsp.clustering import cacgmm, talker_mask
 from serjax.dsp.dereverberation import wpe
-from serjax.dsp.directions import angle_feature, dominant_delays, plane_wave_delays
+from serjax.dsp.directions import Bearings, bearings, direction_contrast, plane_wave_delays
 from serjax.dsp.fourier import frame_count, istft, stft
+from serjax.dsp.levels import speech_mask
 
 __all__ = [
-    "angle_feature",
+    "Bearings",
+    "bearings",
     "cacgmm",
     "covariance",
-    "dominant_delays",
+    "direction_contrast",
     "frame_count",
     "istft",
     "mvdr",
     "plane_wave_delays",
+    "speech_mask",
     "stft",
     "talker_mask",
     "wpe",

@@ -9,16 +9,16 @@ from jaxtyping import Array, Bool, Complex, Float
 
 from serjax.dsp import planes, solvers
 from serjax.dsp.bins import as_spectrum, map_bins, valid_frames
-from serjax.dsp.directions import angle_feature
-from serjax.dsp.levels import loudness, relative_power, standard_scores
+from serjax.dsp.directions import Bearings, direction_contrast
+from serjax.dsp.levels import loudness, relative_power
 from serjax.dsp.planes import Planes
 
 Classes = Float[Array, "class time"]
 
 _PRIOR_FLOOR = 0.02  # so that one bin can overrule the others
-# The first guess at the talker: loud points whose angle feature has a standard score above this.
-_TALKER_SCORE = 0.7
-_TALKER_SHARPNESS = 4.0
+# The first guess at the talker: loud points whose direction contrast is above this.
+_TALKER_CONTRAST = -0.05
+_TALKER_SHARPNESS = 20.0
 
 
 @functools.partial(jax.jit, static_argnames="iterations")
@@ -30,7 +30,8 @@ def cacgmm(
         p(z | k) = c / (det B_k  (z^H B_k^-1 z)^channels),    z = x / |x|
 
     The class priors vary in time and are shared by all frequencies, which keeps a class on one
-    source across them. Padding and digital silence get posteriors of zero.
+    source across them. Padding and digital silence get posteriors of zero. No gradient flows
+    to the spectrum.
 
     Args:
         spectrum: (..., frequency, channel, time).
@@ -38,7 +39,7 @@ def cacgmm(
         iterations: Steps of EM. On clips of a few seconds, many steps overfit.
         lengths: Valid frames, with the leading shape.
     """
-    spectrum = as_spectrum(spectrum)
+    spectrum = jax.lax.stop_gradient(as_spectrum(spectrum))
     valid = valid_frames(spectrum, lengths)
     sounding = relative_power(spectrum, valid) > 0
     counted = sounding[..., None, :]
@@ -57,18 +58,18 @@ def cacgmm(
 
 @jax.jit
 def talker_mask(
-    spectrum: ArrayLike, delays: ArrayLike, sample_rate: ArrayLike, lengths: ArrayLike | None = None
+    spectrum: ArrayLike, around: Bearings, sample_rate: ArrayLike, lengths: ArrayLike | None = None
 ) -> Float[Array, "*batch frequency time"]:
-    """The share of each point that belongs to the talker with these `delays` (..., channel).
+    """The share of each point that belongs to the talker at the wanted bearings.
 
-    The delays only start the three classes (the talker, other loud sources, the background), so
+    The bearings only start the three classes (the talker, other loud sources, the background), so
     they need not be exact.
     """
     spectrum = as_spectrum(spectrum)
     power = relative_power(spectrum, valid_frames(spectrum, lengths))
-    fit = standard_scores(angle_feature(spectrum, delays, sample_rate, lengths), power > 0)
+    contrast = direction_contrast(spectrum, around, sample_rate, lengths)
     loud = loudness(power)
-    talker = loud * jax.nn.sigmoid(_TALKER_SHARPNESS * (fit - _TALKER_SCORE))
+    talker = loud * jax.nn.sigmoid(_TALKER_SHARPNESS * (contrast - _TALKER_CONTRAST))
     initial = jnp.stack([talker, (1 - talker) * loud, (1 - talker) * (1 - loud)], axis=-2)
     return cacgmm(spectrum, initial, lengths=lengths)[..., 0, :]
 

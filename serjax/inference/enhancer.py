@@ -12,7 +12,7 @@ from serjax.core.audio import live_channels
 from serjax.core.errors import InputError, look_up
 from serjax.core.geometry import ArraySpec, Positions, load_array
 from serjax.core.pieces import crossfade, cut, pad_to_bucket
-from serjax.dsp import plane_wave_delays
+from serjax.dsp import bearings
 from serjax.media.recording import Block, Stream
 from serjax.systems.front_end import DEFAULT_STAGES, STAGES, run_stages
 
@@ -37,7 +37,7 @@ def enhance(
         sample_rate: In hertz.
         array: A preset's name, a file with `x y z` on each line, or (microphones, 3), in metres.
         direction: The talker's azimuth in degrees from +x toward +y. It needs `array`. Without
-            it, the dominant talker is kept.
+            it, every talker is kept and the background is suppressed.
         stages: Such as "wpe" or "wpe,mvdr". By default both run, unless only one channel is live.
     """
     stream = Stream.of_array(audio, sample_rate)
@@ -90,11 +90,11 @@ class Enhancer:
         stages = DEFAULT_STAGES * (len(live) > 1) if self.stages is None else self.stages
         if not stages:
             return piece[live[0]]
-        delays = None
+        around = None
         if self.positions is not None and self.direction is not None:
-            delays = plane_wave_delays(self.positions[live], self.direction)
+            around = bearings(self.positions[live], self.direction)
         # A power of two changes no digit, and keeps squares within float32's range.
         exponent = np.frexp(np.abs(piece).max())[1]
         padded = pad_to_bucket(np.ldexp(piece[live], -exponent), longest)
-        talker = run_stages(padded, piece.shape[1], delays, stages, rate)
+        talker = run_stages(padded, piece.shape[1], around, stages, rate)
         return np.ldexp(np.asarray(talker)[: piece.shape[1]], exponent)

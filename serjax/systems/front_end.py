@@ -16,7 +16,9 @@ from serjax.dsp.levels import relative_power
 Channels = Float[Array, "channel sample"]
 
 _HOP_SECONDS = 0.008  # a quarter of a frame
-_WPE = {"taps": 10, "delay": 2, "iterations": 3}
+_WPE_DELAY = 2
+# More channels need fewer taps each: a longer filter costs time and predicts some of the speech.
+_WPE_TAPS, _WPE_COEFFICIENTS = 10, 80
 # Weighing a point by this power of its level keeps a few loud frames from ruling a covariance.
 _COMPRESSION = -0.3
 
@@ -26,14 +28,15 @@ class Setting(NamedTuple):
 
     rate: int
     length: Int[Array, ""]  # samples before the padding
-    delays: Float[Array, " channel"] | None  # of the wanted talker, if the direction is known
+    bearings: dsp.Bearings | None  # if the talker's direction is known
 
 
 def dereverberate(audio: Channels, setting: Setting) -> Channels:
     size = _frame_size(setting.rate)
     hop = size // 4
     spectrum = dsp.stft(audio, size, hop, setting.length)
-    dry = dsp.wpe(spectrum, lengths=dsp.frame_count(setting.length, size, hop), **_WPE)
+    taps = min(_WPE_TAPS, max(2, _WPE_COEFFICIENTS // len(audio)))
+    dry = dsp.wpe(spectrum, taps, _WPE_DELAY, lengths=dsp.frame_count(setting.length, size, hop))
     return dsp.istft(dry, audio.shape[1], hop)
 
 
@@ -43,10 +46,11 @@ def beamform(audio: Channels, setting: Setting) -> Channels:
     size = _frame_size(setting.rate)
     hop = size // 2
     spectrum = dsp.stft(audio, size, hop, setting.length)
-    frames, delays = dsp.frame_count(setting.length, size, hop), setting.delays
-    if delays is None:
-        delays = dsp.dominant_delays(spectrum, setting.rate, frames)
-    talker = dsp.talker_mask(spectrum, delays, setting.rate, frames)
+    frames = dsp.frame_count(setting.length, size, hop)
+    if setting.bearings is None:
+        talker = dsp.speech_mask(spectrum, frames)
+    else:
+        talker = dsp.talker_mask(spectrum, setting.bearings, setting.rate, frames)
     power = relative_power(spectrum, valid_frames(spectrum, frames))
     weights = jnp.where(power > 0, (power + 1e-3) ** _COMPRESSION, 0)
     beam = dsp.mvdr(spectrum, talker * weights, (1 - talker) * weights, frames)
@@ -64,13 +68,13 @@ DEFAULT_STAGES = ("wpe", "mvdr")
 def run_stages(
     audio: Channels,
     length: Int[Array, ""],
-    delays: Float[Array, " channel"] | None,
+    bearings: dsp.Bearings | None,
     stages: tuple[str, ...],
     rate: int,
 ) -> Float[Array, " sample"]:
     """The talker as the first channel hears it."""
     for name in stages:
-        audio = STAGES[name](audio, Setting(rate, length, delays))
+        audio = STAGES[name](audio, Setting(rate, length, bearings))
     return audio[0]
 
 

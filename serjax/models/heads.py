@@ -23,6 +23,8 @@ Logits = Float[Array, "batch label"]
 Moments = Float[Array, "batch segment moment layer width"]
 Total = Callable[[Any], Any]  # sums a tree over the devices that share a batch
 
+_HIDDEN_PACE = 4  # how much faster than the classifier the hidden layer learns
+
 
 @dataclasses.dataclass(frozen=True)
 class HeadConfig(Section):
@@ -30,6 +32,7 @@ class HeadConfig(Section):
     dropout: Probability = 0.0
     segment_frames: Count = 16  # attentive
     views: Count = 1  # attentive: learned attentions, beside the plain average
+    hidden: Count = 256  # attentive
     units: Count = 60  # bilstm, in each direction
 
 
@@ -46,8 +49,8 @@ class RunningStandardiser(nn.Module):
     @nn.compact
     def __call__(
         self, x: Float[Array, "batch ..."], lengths: Lengths, total: Total | None
-    ) -> Float[Array, "batch ..."]:
-        """Updates the statistics first if `total` is given. Empty rows are padding."""
+    ) -> tuple[Float[Array, "batch ..."], Float[Array, "..."]]:
+        """Standard scores, and the mean. `total` updates the statistics; empty rows are padding."""
         count = self.variable("statistics", "count", jnp.zeros, ())
         mean = self.variable("statistics", "mean", jnp.zeros, x.shape[1:])
         variance = self.variable("statistics", "variance", jnp.ones, x.shape[1:])
@@ -62,14 +65,15 @@ class RunningStandardiser(nn.Module):
             spread = total(jnp.sum(jnp.square(values - mean.value), 0, where=real))
             spread += before * (variance.value + jnp.square(shift / divisor))
             variance.value = spread / divisor
-        return (x - mean.value) * jax.lax.rsqrt(variance.value + self.epsilon)
+        return (x - mean.value) * jax.lax.rsqrt(variance.value + self.epsilon), mean.value
 
 
 class AttentiveHead(nn.Module):
     """A learned mix of layers, with attentive statistics pooling (Okabe et al., 2018).
 
-    Each layer keeps its own weights in the classifier, which measures better than summing the
-    layers first. With no attention and an even mix this is a linear probe on all of them.
+    The logits add two paths. One is linear in each layer's pooled statistics: with no attention
+    and an even mix, it is a linear probe on all layers. The other passes each segment of the
+    summed layers through a hidden layer before pooling, so that a brief event can count.
     """
 
     config: HeadConfig
@@ -104,10 +108,19 @@ class AttentiveHead(nn.Module):
         attention = jax.nn.softmax(jnp.where(valid[:, None], scores, -1e30))
         pooled = _pool(attention, means, deviations).reshape(batch, -1, layers, width)
 
-        mix = jax.nn.softmax(self.param("layer_mix", nn.initializers.zeros, (layers,))) * layers
-        features = (RunningStandardiser()(pooled, lengths, total) * mix[:, None]).reshape(batch, -1)
+        mix = jax.nn.softmax(self.param("layer_mix", nn.initializers.zeros, (layers,)))[:, None]
+        standard, typical = RunningStandardiser()(pooled, lengths, total)
+
+        gains = mix / (typical[1] + 1e-3)  # over the typical deviation within a clip
+        mixed = sum((moments[:, :, 0, i] - typical[0, i]) * gains[i] for i in range(layers))
+        hidden = nn.Dense(self.config.hidden, kernel_init=nn.initializers.normal(1 / _HIDDEN_PACE))
+        events = attention.mean(axis=1, keepdims=True) @ nn.relu(
+            hidden(mixed * _HIDDEN_PACE / math.sqrt(width))
+        )
+        paths = [x.reshape(batch, -1) for x in (standard * mix * layers, events)]
         # The scaling makes one learning rate suit encoders of any width and depth.
-        features = Dropout(self.config.dropout)(features, rows) / math.sqrt(features.shape[1])
+        features = jnp.concatenate([x / math.sqrt(x.shape[1]) for x in paths], axis=1)
+        features = Dropout(self.config.dropout)(features, rows)
         return nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features)
 
 
@@ -139,7 +152,7 @@ class BiLstmHead(nn.Module):
         valid = valid_steps(lengths, x.shape[1])[..., None]
         x = Dropout(self.config.dropout)(jnp.where(valid, x, 0), rows)
         forward, backward = (nn.RNN(nn.OptimizedLSTMCell(self.config.units)) for _ in range(2))
-        states = nn.Bidirectional(forward, backward)(x, seq_lengths=lengths)
+        states: Any = nn.Bidirectional(forward, backward)(x, seq_lengths=lengths)
         mean = jnp.sum(states, axis=1, where=valid) / jnp.maximum(lengths, 1)[:, None]
         return nn.Dense(self.labels)(mean)
 

@@ -1,6 +1,6 @@
 """WPE against nara_wpe, on real speech in a simulated room.
 
-    python -m benchmarks.wpe SPEECH_FOLDER NOISE_FOLDER [--channels 8] [--seconds 8] [--rumble]
+python -m benchmarks.wpe SPEECH_FOLDER NOISE_FOLDER [--channels 8] [--seconds 8] [--rumble]
 """
 
 import argparse

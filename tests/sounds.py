@@ -51,5 +51,5 @@ def silent_video(path):
 
 
 def agreement_db(estimate, reference):
-    error = np.sum((estimate - reference) ** 2)
-    return 10 * np.log10(np.sum(reference**2) / (error + 1e-30))
+    error = np.sum(np.abs(np.asarray(estimate) - reference) ** 2)
+    return 10 * np.log10(np.sum(np.abs(reference) ** 2) / (error + 1e-30))

@@ -1,6 +1,6 @@
 """Pure, jitted array signal processing, on spectra shaped (..., frequency, channel, time)."""
 
-from serjax.dsp.beamforming import covariance, mvdr
+from serjax.dsp.beamforming import covariance, mvdr, project_back
 from serjax.dsp.clustering import cacgmm, talker_mask
 from serjax.dsp.dereverberation import wpe
 from serjax.dsp.directions import Bearings, bearings, direction_contrast, plane_wave_delays
@@ -17,6 +17,7 @@ __all__ = [
     "istft",
     "mvdr",
     "plane_wave_delays",
+    "project_back",
     "speech_mask",
     "stft",
     "talker_mask",

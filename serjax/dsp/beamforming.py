@@ -60,6 +60,21 @@ def mvdr(
         return map_bins(_beamform, spectrum, 2, valid, target, noise, chosen)
 
 
+@jax.jit
+def project_back(
+    beam: Complex[Array, "*batch frequency time"],
+    reference: Complex[Array, "*batch frequency time"],
+    target_mask: Float[Array, "*batch frequency time"],
+) -> Complex64[Array, "*batch frequency time"]:
+    """Gives each frequency of the beam the gain that best fits the reference, under the mask.
+
+    Souden's trace turns a bin down by up to the number of channels, which colours the voice.
+    """
+    shared = (target_mask * (reference * beam.conj()).real).sum(axis=-1, keepdims=True)
+    power = (target_mask * (beam * beam.conj()).real).sum(axis=-1, keepdims=True)
+    return beam * (shared / jnp.where(power > 1e-30, power, 1))
+
+
 def _unit_weights(mask: ArrayLike, valid: Bool[Array, "*bins time"]) -> Float[Array, "*bins time"]:
     """Weights that sum to one over the valid frames, or are all zero."""
     mask = jnp.asarray(mask)

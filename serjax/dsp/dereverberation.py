@@ -49,7 +49,7 @@ def wpe(
         power = jnp.broadcast_to(jnp.asarray(power, jnp.float32), valid.shape)
         iterations = 1
     # No item can use more taps than the padded length allows, so the rest need not be computed.
-    taps = max(1, min(taps, _affordable_taps(spectrum.shape[-1], spectrum.shape[-2])))
+    taps = max(1, min(taps, int(_affordable_taps(spectrum.shape[-1], spectrum.shape[-2]))))
     one_bin = functools.partial(_dereverberate, taps=taps, delay=delay, iterations=iterations)
     with jax.named_scope("wpe"):
         return map_bins(one_bin, spectrum, taps, valid, power)

@@ -14,6 +14,8 @@ from serjax.dsp.solvers import Square, matmul
 Planes = Float[Array, "2 time rows"]
 Weights = Float[Array, " time"]
 
+_FAINT = 2e-6  # ten times this, in a whitened row, is about 100 dB under the row that it came from
+
 
 def to_planes(signal: Complex[Array, "rows time"], valid: Bool[Array, " time"]) -> Planes:
     """The valid frames, and zeros in place of the rest."""
@@ -67,9 +69,10 @@ def whiten(planes: Planes, factor: Square) -> Planes:
 def independent_rows(planes: Planes, weights: Weights) -> Planes:
     """Whitened rows, with zeros for any that is dead or a combination of those before it."""
     whitened = whiten(planes, solvers.cholesky(gram(planes, weights)))
-    # A dependent row keeps only what the loading left of it; any other has an energy near 1.
-    energy = matmul(weights, whitened[0] ** 2 + whitened[1] ** 2)
-    return jnp.where(energy > 2 * solvers.LOADING, whitened, 0)
+    # The loading leaves a little of a dependent row. A second factor shows that none of it is new.
+    products = gram(whitened, weights)
+    new_energy = jnp.diag(solvers.cholesky(products + _FAINT * jnp.eye(len(products)))).real ** 2
+    return jnp.where(new_energy > 10 * _FAINT, whitened, 0)
 
 
 def _times_i(planes: Planes) -> Planes:

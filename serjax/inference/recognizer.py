@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -32,7 +33,7 @@ class Recognizer:
     """A trained model behind the front-end."""
 
     def __init__(self, system: System) -> None:
-        model = system.blueprint.module()
+        model: Any = system.blueprint.module()
         self.labels = system.blueprint.labels
         self._variables = jax.device_put(system.variables)
         self._probabilities = jax.jit(lambda *inputs: jax.nn.softmax(model.apply(*inputs)))

@@ -160,7 +160,7 @@ class _FFmpegDecoder:
             self._frames, self._pending = self._decode(), self._pending[:0]
             for landed in itertools.islice(self._frames, 1):
                 self._pending = self._samples(landed)
-                samples -= round((landed.time - self._origin) * self.rate)
+                samples -= round(((landed.time or 0) - self._origin) * self.rate)
         while samples > 0 and (skipped := self.read(min(samples, self.rate)).shape[1]):
             samples -= skipped
 

@@ -98,7 +98,7 @@ def _side_by_side(readers: Sequence[AudioReader]) -> Iterator[Block]:
     for blocks in itertools.zip_longest(*(reader.blocks(_BLOCK_SAMPLES) for reader in readers)):
         counts = [0 if block is None else block.shape[1] for block in blocks]
         if min(counts) < max(counts):
-            short, long = readers[np.argmin(counts)], readers[np.argmax(counts)]
+            short, long = (readers[counts.index(count)] for count in (min(counts), max(counts)))
             raise InputError(
                 f"{short.path}: ends after {done + min(counts)} samples, but {long.path} is "
                 "longer. The microphones of one recording must have one length"

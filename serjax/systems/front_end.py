@@ -17,8 +17,8 @@ Channels = Float[Array, "channel sample"]
 
 _HOP_SECONDS = 0.008  # a quarter of a frame
 _WPE_DELAY = 2
-# More channels need fewer taps each: a longer filter costs time and predicts some of the speech.
-_WPE_TAPS, _WPE_COEFFICIENTS = 10, 80
+# Many channels or few frames get fewer taps: a longer filter would predict some of the speech.
+_WPE_TAPS, _WPE_COEFFICIENTS, _FRAMES_PER_COEFFICIENT = 10, 80, 6
 # Weighing a point by this power of its level keeps a few loud frames from ruling a covariance.
 _COMPRESSION = -0.3
 
@@ -35,7 +35,8 @@ def dereverberate(audio: Channels, setting: Setting) -> Channels:
     size = _frame_size(setting.rate)
     hop = size // 4
     spectrum = dsp.stft(audio, size, hop, setting.length)
-    taps = min(_WPE_TAPS, max(2, _WPE_COEFFICIENTS // len(audio)))
+    coefficients = min(_WPE_COEFFICIENTS, spectrum.shape[-1] // _FRAMES_PER_COEFFICIENT)
+    taps = min(_WPE_TAPS, max(1, coefficients // len(audio)))
     dry = dsp.wpe(spectrum, taps, _WPE_DELAY, lengths=dsp.frame_count(setting.length, size, hop))
     return dsp.istft(dry, audio.shape[1], hop)
 
@@ -54,6 +55,7 @@ def beamform(audio: Channels, setting: Setting) -> Channels:
     power = relative_power(spectrum, valid_frames(spectrum, frames))
     weights = jnp.where(power > 0, (power + 1e-3) ** _COMPRESSION, 0)
     beam = dsp.mvdr(spectrum, talker * weights, (1 - talker) * weights, frames)
+    beam = dsp.project_back(beam, spectrum[:, 0], talker)
     return dsp.istft(beam[:, None], audio.shape[1], hop)
 
 

@@ -11,10 +11,10 @@ head:
 data:
   validation: 0.1
 train:
-  steps: 500
+  steps: 360
   batch_size: 16
-  learning_rate: 0.005
+  learning_rate: 0.008
   encoder_learning_rate: 1e-4
   label_smoothing: 0.1
-  evaluations: 5
+  evaluations: 4
   monitor: ua

@@ -117,7 +117,7 @@ def test_another_rate_gives_the_same_talker(mixture, voices):
 
 
 def test_long_audio_streams_through_in_bounded_memory(monkeypatch, mixture):
-    monkeypatch.setattr("serjax.inference.enhancer.run_stages", lambda audio, *_: audio[0])
+    monkeypatch.setattr("serjax.inference.enhancer.run_stages", lambda audio, *_: audio)
 
     def peak_bytes(blocks):
         tracemalloc.start()

@@ -36,6 +36,14 @@ def test_it_follows_the_formula(clip, dry):
     assert level_db(dry, clip) < -1
 
 
+@pytest.mark.parametrize("cores", [1, 3])
+def test_bands_for_any_number_of_cores_join_into_one_programs_result(monkeypatch, clip, cores):
+    monkeypatch.setattr("serjax.dsp.cores.usable_cores", lambda: cores)
+    power = np.abs(clip[:, 0]) ** 2 + np.abs(clip[:, 1]) ** 2
+    whole = jax.jit(lambda: dsp.wpe(jnp.asarray(clip) + 0, 2, power=power))()
+    assert agreement_db(dsp.wpe(clip, 2, power=power), whole) > 80
+
+
 def test_coherent_rumble_does_not_break_single_precision():
     speech, rumble = rooms.heard(rooms.voice(0, 4), 8), rooms.rumble(4, 8)
     spectrum = bins_of(rooms.with_hiss(speech + 3 * rumble * speech.std() / rumble.std(), -70))

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Complex, Complex64
 
 # A CPU takes as many bins at a time as keep their largest arrays within this much cache.
-_CPU_CACHE_BYTES = 3_000_000
+_CPU_CACHE_BYTES = 1_500_000
 _AXIS = "bins"
 
 

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Complex, Complex64, Int
 
 from serjax.dsp import planes, solvers
 from serjax.dsp.bins import as_spectrum, in_any_bin, map_bins, valid_frames
+from serjax.dsp.cores import across_cores
 from serjax.dsp.planes import Planes, Weights
 from serjax.dsp.solvers import Square
 
@@ -19,7 +20,6 @@ _POWER_FLOOR = 1e-10  # of the bin's loudest frame
 _TOLERANCE = 1e-4
 
 
-@functools.partial(jax.jit, static_argnames=("taps", "delay", "iterations"))
 def wpe(
     spectrum: ArrayLike,
     taps: int = 10,
@@ -43,6 +43,19 @@ def wpe(
     """
     if taps < 1 or delay < 1 or iterations < 1:
         raise ValueError(f"{taps=}, {delay=} and {iterations=} must all be at least 1")
+    jitted = functools.partial(_wpe, taps=taps, delay=delay, iterations=iterations)
+    return across_cores(jitted, spectrum, power, lengths)
+
+
+@functools.partial(jax.jit, static_argnames=("taps", "delay", "iterations"))
+def _wpe(
+    spectrum: ArrayLike,
+    power: ArrayLike | None,
+    lengths: ArrayLike | None,
+    taps: int,
+    delay: int,
+    iterations: int,
+) -> Complex64[Array, "*batch frequency channel time"]:
     spectrum = as_spectrum(spectrum)
     valid = valid_frames(spectrum, lengths)
     if power is not None:

@@ -4,6 +4,7 @@ import dataclasses
 import numbers
 from collections.abc import Iterator, Sequence
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float32
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from serjax.core.geometry import ArraySpec, Positions, load_array
 from serjax.core.pieces import crossfade, cut, pad_to_bucket
 from serjax.dsp import bearings
 from serjax.media.recording import Block, Stream
-from serjax.systems.front_end import DEFAULT_STAGES, STAGES, run_stages
+from serjax.systems.front_end import DEFAULT_STAGES, STAGES, Setting, run_stages
 
 Mono = Float32[np.ndarray, " samples"]
 
@@ -96,5 +97,5 @@ class Enhancer:
         # A power of two changes no digit, and keeps squares within float32's range.
         exponent = np.frexp(np.abs(piece).max())[1]
         padded = pad_to_bucket(np.ldexp(piece[live], -exponent), longest)
-        talker = run_stages(padded, piece.shape[1], around, stages, rate)
-        return np.ldexp(np.asarray(talker)[: piece.shape[1]], exponent)
+        talker = run_stages(jnp.asarray(padded), Setting(rate, piece.shape[1], around), stages)
+        return np.ldexp(np.asarray(talker)[0, : piece.shape[1]], exponent)

@@ -1,7 +1,6 @@
 """From the files of a take to the audio that records store, on every core."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ from jaxtyping import Float32
 
 from serjax.core.audio import SAMPLE_RATE, live_channels
 from serjax.core.errors import InputError
+from serjax.core.machine import usable_cores
 from serjax.corpora.listing import Clip, Skip
 from serjax.media.audio import open_audio, resample
 from serjax.records.schema import Example, quantize
@@ -32,7 +32,7 @@ class Loaded:
 
 def load_takes(takes: Iterable[list[Clip]], microphones: int | None) -> Iterator[Loaded]:
     """Loads takes in order, only a few ahead of the caller. The decoders release the GIL."""
-    workers = _usable_cores()
+    workers = usable_cores()
     with ThreadPoolExecutor(workers) as pool:
         ahead: deque[Future[Loaded]] = deque()
         for take in takes:
@@ -41,12 +41,6 @@ def load_takes(takes: Iterable[list[Clip]], microphones: int | None) -> Iterator
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _load_take(take: list[Clip], microphones: int | None) -> Loaded:

@@ -11,10 +11,11 @@ from jaxtyping import Float, Int
 
 from serjax.core.batch import Batch
 from serjax.core.errors import InputError
+from serjax.core.machine import usable_cores
 from serjax.records.clips import Clips
 from serjax.records.order import Plan
 
-_READERS = min(os.cpu_count() or 1, 8)
+_READERS = min(usable_cores(), 8)
 
 
 def batches(

@@ -1,13 +1,13 @@
 """The stages that turn many channels into one, and the registry that `--stages` selects from."""
 
-import functools
+import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import scipy.fft
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from serjax import dsp
 from serjax.dsp.bins import valid_frames
@@ -23,11 +23,13 @@ _WPE_TAPS, _WPE_COEFFICIENTS, _FRAMES_PER_COEFFICIENT = 10, 80, 6
 _COMPRESSION = -0.3
 
 
-class Setting(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Setting:
     """What a stage knows about its audio."""
 
-    rate: int
-    length: Int[Array, ""]  # samples before the padding
+    rate: int = dataclasses.field(metadata={"static": True})
+    length: Any  # samples before the padding: an int, or its tracer
     bearings: dsp.Bearings | None  # if the talker's direction is known
 
 
@@ -41,6 +43,7 @@ def dereverberate(audio: Channels, setting: Setting) -> Channels:
     return dsp.istft(dry, audio.shape[1], hop)
 
 
+@jax.jit
 def beamform(audio: Channels, setting: Setting) -> Channels:
     if len(audio) == 1:
         return audio
@@ -66,18 +69,14 @@ STAGES: dict[str, Callable[[Channels, Setting], Channels]] = {
 DEFAULT_STAGES = ("wpe", "mvdr")
 
 
-@functools.partial(jax.jit, static_argnames=("stages", "rate"))
-def run_stages(
-    audio: Channels,
-    length: Int[Array, ""],
-    bearings: dsp.Bearings | None,
-    stages: tuple[str, ...],
-    rate: int,
-) -> Float[Array, " sample"]:
-    """The talker as the first channel hears it."""
+def run_stages(audio: Channels, setting: Setting, stages: tuple[str, ...]) -> Channels:
+    """The first channel of the result is the talker, as the first microphone hears them.
+
+    It can be jitted whole, but on a CPU `dsp.wpe` is faster when called by itself.
+    """
     for name in stages:
-        audio = STAGES[name](audio, Setting(rate, length, bearings))
-    return audio[0]
+        audio = STAGES[name](audio, setting)
+    return audio
 
 
 def _frame_size(rate: int) -> int:

@@ -35,6 +35,8 @@ def test_files_are_read_as_people_save_them(tmp_path, text):
         ("0 0 0\n50 0 0", "50 metres wide"),
         ("0 0 0\n0 0 0", "microphones 1 and 2 are at the same position"),
         ("y x z\n0 0 0\n1 0 0", "order x y z"),
+        ("#REF!,0,0\n0,0,0\n1,0,0", "line 1: expected three numbers"),
+        ("x,y,z", "has no lines"),
         ("0 0 0", "at least two"),
     ],
 )

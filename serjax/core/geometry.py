@@ -19,6 +19,7 @@ PRESETS = {"linear15": [(x / 100, 0.0, 0.0) for x in _LINEAR15_CENTIMETRES]}
 # A direction means nothing to an array as large as the room, so the unit must be wrong.
 _WIDEST_METRES = 3.0
 _NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?"
+_COMMENT = re.compile(r"#(?![a-z/0]+[!?]|n/a).*")  # a spreadsheet's #REF! is no comment
 
 
 def load_array(spec: ArraySpec) -> Positions:
@@ -55,12 +56,14 @@ def _read_rows(path: epath.Path) -> list[list[float]]:
                 f"but found '{line.strip()}'"
             )
         rows.append([float(cell.replace(",", ".")) for cell in cells])
+    if not rows:
+        raise InputError(f"{path}: has no lines with x y z")
     return rows
 
 
 def _cells(line: str) -> list[str]:
     """A comma is a decimal mark if the line has three cells without splitting at commas."""
-    content = line.partition("#")[0].lower().replace("\N{MINUS SIGN}", "-")
+    content = _COMMENT.sub("", line.lower()).replace("\N{MINUS SIGN}", "-")
     cells = [cell.rstrip(",") for cell in re.findall(r"""[^\s;|"']+""", content)]
     cells = [cell for cell in cells if cell]
     return cells if len(cells) == 3 else re.findall(r"[^ ,]+", " ".join(cells))

@@ -3,7 +3,8 @@ import pyroomacoustics
 import pytest
 import scipy.signal
 
-from serjax.core.audio import as_channels, live_channels
+from serjax.core.audio import as_channels
+from serjax.core.channels import live_channels
 from serjax.core.errors import InputError
 from serjax.media.audio import read_audio
 from tests.sounds import babble, encode

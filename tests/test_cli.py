@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -89,7 +91,8 @@ def test_predict_enhances_unless_told_not_to(run, tiny_run, recording, mixture):
 
 def test_every_way_to_give_the_microphones_writes_the_same(run, recording, mixture, tmp_path):
     expected = serjax.enhance(mixture, 16_000, rooms.circle(4), 40)
-    singles = [save(tmp_path / f"{i}.wav", x, subtype="FLOAT") for i, x in enumerate(mixture)]
+    singles = [save(tmp_path / f"{i}.wav", x, subtype="FLOAT") for i, x in enumerate(mixture, 8)]
+    singles.sort()  # as a shell does: 10, 11, 8, 9
     usb = save(tmp_path / "usb.wav", np.insert(mixture, [0, 4], 0.1, axis=0), subtype="FLOAT")
     for inputs in ([recording], [*singles, "--per-microphone"], [usb, "--channels", "2-5"]):
         options = ["--array", "array.txt", "--direction", 40, "--out", "out/clean.wav"]
@@ -104,6 +107,7 @@ def test_every_way_to_give_the_microphones_writes_the_same(run, recording, mixtu
     [
         ("room.wav --out room.wav", "room.wav: is an input"),
         ("room.wav --out .", "room.wav: is an input"),
+        ("old.flac --out .", "old.wav: lies beside the inputs"),
         ("room.wav short.wav --out old.wav", "is one file, for 2 inputs"),
         ("room.wav other/room.wav --out new", "would both be written"),
         ("room.wav --array linear15 --out old.wav", "room.wav: has 4 channels"),
@@ -116,6 +120,7 @@ def test_a_refusal_names_the_cause_and_changes_no_file(run, recording, tmp_path,
     save(tmp_path / "short.wav", np.zeros(900))
     save(tmp_path / "other/room.wav", np.zeros(8000), 8000)
     save(tmp_path / "old.wav", np.zeros(10))
+    save(tmp_path / "old.flac", np.zeros(20))
 
     def files():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
@@ -125,6 +130,14 @@ def test_a_refusal_names_the_cause_and_changes_no_file(run, recording, tmp_path,
     assert status == 1
     assert cause in errors
     assert files() == before
+
+
+def test_names_that_are_not_utf8_are_written_and_printed(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    source = save(tmp_path / "in.wav", utterance("sad"))
+    command = [sys.executable, "-m", "serjax", "enhance", source, "--out", folder]
+    strict = os.environ | {"PYTHONIOENCODING": "utf-8"}
+    assert subprocess.check_output(command, env=strict).strip() == bytes(folder / "in.wav")
 
 
 def test_array_records_train_on_what_predict_hears(run, tiny_recipe, tmp_path, recording):
@@ -146,6 +159,8 @@ def test_array_records_train_on_what_predict_hears(run, tiny_recipe, tmp_path, r
 
 def test_importing_takes_no_device_and_predicting_needs_no_tensorflow(tiny_run):
     script = f"""
+import os
+import subprocess
 import sys, serjax
 assert "jax" not in sys.modules
 serjax.Recognizer.load({str(tiny_run)!r}).predict([0.1, -0.1] * 400, 16000)

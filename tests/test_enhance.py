@@ -77,9 +77,12 @@ def test_gain_changes_nothing(mixture, enhanced, scale):
     assert agreement_db(scaled / scale, enhanced) > 50
 
 
-@pytest.mark.parametrize("extra", ["dead", "copy"])
+@pytest.mark.parametrize("extra", ["dead", "hiss", "copy"])
 def test_dead_and_copied_channels_are_dropped(mixture, enhanced, extra):
-    place, channel = (0, 0 * mixture[0]) if extra == "dead" else (3, 0.5 * mixture[1])
+    hiss = np.random.default_rng(9).normal(0, mixture.std() / 10, mixture.shape[1])
+    place, channel = {"dead": (0, 0 * hiss), "hiss": (0, hiss), "copy": (3, 0.5 * mixture[1])}[
+        extra
+    ]
     array = np.insert(ARRAY, place, [0, 0, 0], axis=0)
     estimate = serjax.enhance(np.insert(mixture, place, channel, axis=0), RATE, array, AZIMUTHS[0])
     assert agreement_db(estimate, enhanced) > 100
@@ -90,6 +93,18 @@ def test_one_live_channel_passes_unchanged(mixture):
     for audio in (mono, [mono, mono], [0 * mono, mono]):
         np.testing.assert_array_equal(serjax.enhance(audio, RATE), mono)
     assert not serjax.enhance(0 * mixture, RATE).any()
+
+
+def test_both_sides_of_a_stereo_call_are_kept(voices):
+    hum = 1e-3 * np.sin(2 * np.pi * 150 * np.arange(len(voices[0])) / RATE)
+    call = rooms.with_hiss(np.stack(voices) + hum)
+    np.testing.assert_array_equal(serjax.enhance(call, RATE), call[0] + call[1])
+
+
+def test_trailing_zeros_change_nothing(mixture):
+    clip = mixture[:, :20_000]
+    padded = serjax.enhance(np.pad(clip, ((0, 0), (0, 20_000))), RATE, ARRAY, 40)
+    assert agreement_db(padded[:20_000], serjax.enhance(clip, RATE, ARRAY, 40)) > 50
 
 
 def test_speech_survives_digital_silence(mixture):

@@ -6,6 +6,7 @@ import pytest
 
 import serjax
 from serjax import InputError, Recognizer
+from serjax.core.silence import is_silent
 from serjax.media.audio import read_audio, resample
 from tests import recipes, rooms
 from tests.recipes import PITCHES, utterance
@@ -52,10 +53,22 @@ def test_the_form_of_the_samples_does_not_matter(recognizer):
         np.testing.assert_allclose(scores(recognizer.predict(audio, rate)), expected, atol=2e-3)
 
 
-@pytest.mark.parametrize("level", [0, 1e-4])
+@pytest.mark.parametrize(
+    "level",
+    [0, 1e-4, np.linspace(0, 1e-3, 8000), 1e-4 * (np.arange(8000) == 900)],
+    ids=["zeros", "hiss", "swell", "click"],
+)
 def test_silence_is_no_speech(recognizer, level):
     prediction = recognizer.predict(np.random.default_rng(0).normal(0, level, 8000), 16_000)
     assert (prediction.label, prediction.probabilities) == ("no speech", {})
+
+
+def test_real_room_tone_is_silent_and_faint_speech_is_not(real_data):
+    clips = [read_audio(path)[0][0] for path in sorted(real_data.glob("ravdess/*/*.flac"))[::24]]
+    tones = [clip[:11_000] for clip in clips if np.abs(clip[:11_000]).max() < 1e-3]
+    assert len(tones) > 20
+    assert all(map(is_silent, tones))
+    assert not any(is_silent(1e-4 * clip) for clip in clips)
 
 
 @pytest.mark.parametrize("samples", [2, 399, 400])
@@ -74,7 +87,9 @@ def test_bad_samples_are_named(recognizer, audio, cause):
 
 def test_long_audio_is_the_mean_of_the_pieces_that_sound(recognizer):
     parts = [utterance("sad", seconds=16), utterance("angry", seconds=16)]
-    whole = recognizer.predict(np.concatenate([parts[0], 0 * parts[0], parts[1]]), 16_000)
+    whole = recognizer.predict(
+        np.concatenate([parts[0], 0 * parts[0], 0.02 * parts[0], parts[1]]), 16_000
+    )
     expected = np.mean([scores(recognizer.predict(part, 16_000)) for part in parts], axis=0)
     np.testing.assert_allclose(scores(whole), expected, atol=1e-6)
 

@@ -1,5 +1,6 @@
 """The command line: parse arguments, call one function, print."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ from serjax.core.progress import notify
 
 def main() -> None:
     _cache_compiled_programs()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # file names need not be UTF-8
     try:
         app(prog_name="serjax")
     except (InputError, OSError) as error:

@@ -33,7 +33,7 @@ def recordings(files: list[Path], channels: str | None, per_microphone: bool) ->
     from serjax.media.recording import Recording
 
     tracks = None if channels is None else _track_numbers(channels)
-    groups = [files] if per_microphone else [[file] for file in files]
+    groups = [_in_numeric_order(files)] if per_microphone else [[file] for file in files]
     return [Recording(tuple(group), tracks) for group in groups]
 
 
@@ -43,6 +43,18 @@ def exit_on_errors(results: Sequence[object]) -> None:
         notify(f"error: {error}")
     if errors:
         raise typer.Exit(1)
+
+
+def _in_numeric_order(files: list[Path]) -> list[Path]:
+    """A shell expands mic*.wav with 10 before 2. Any other order is the user's own."""
+    parts = {file: re.split(r"(\d+)", str(file)) for file in files}
+    numbers = {file: [int(part) for part in parts[file][1::2]] for file in files}
+    alike = len({tuple(each[::2]) for each in parts.values()}) == 1
+    # Locales differ on whether mic1.wav comes before mic10.wav.
+    first_digits = [[part[0] for part in parts[file][1::2]] for file in files]
+    expanded = alike and first_digits == sorted(first_digits)
+    uneven = len({len(str(file)) for file in files}) > 1
+    return sorted(files, key=numbers.__getitem__) if expanded and uneven else files
 
 
 def _track_numbers(text: str) -> tuple[int, ...]:

@@ -10,6 +10,8 @@ from etils import epath
 
 from serjax.core.errors import InputError
 
+LFS_STUB = b"version https://git-lfs"  # starts a file that Git LFS has not fetched
+
 
 @contextlib.contextmanager
 def blaming(path: epath.PathLike) -> Iterator[None]:

@@ -2,9 +2,9 @@
 
 import os
 import re
+from pathlib import Path
 
 import numpy as np
-from etils import epath
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
@@ -27,11 +27,11 @@ def load_array(spec: ArraySpec) -> Positions:
     if isinstance(spec, str) and spec in PRESETS:
         return _checked(PRESETS[spec], spec)
     if isinstance(spec, str | os.PathLike):
-        return _checked(_read_rows(epath.Path(spec)), os.fspath(spec))
+        return _checked(_read_rows(Path(spec)), os.fspath(spec))
     return _checked(spec, "array")
 
 
-def _read_rows(path: epath.Path) -> list[list[float]]:
+def _read_rows(path: Path) -> list[list[float]]:
     if not path.exists():
         raise InputError(f"{path}: no such array file or preset. {suggest(str(path), PRESETS)}")
     try:

@@ -64,7 +64,7 @@ def _walk(on_group: Callable[..., Any], most: int, *arguments: Any) -> Any:
 
 def as_spectrum(spectrum: ArrayLike) -> Complex64[Array, "*batch frequency channel time"]:
     spectrum = jnp.asarray(spectrum, jnp.complex64)
-    if spectrum.ndim < 3:
+    if spectrum.ndim < 3 or not spectrum.size:
         raise ValueError(f"expected (..., frequency, channel, time), not shape {spectrum.shape}")
     return spectrum
 

@@ -5,21 +5,21 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Complex, Complex64, Int
+from jaxtyping import Array, Bool, Complex, Complex64
 
 from serjax.dsp import planes, solvers
 from serjax.dsp.bins import as_spectrum, in_any_bin, map_bins, valid_frames
-from serjax.dsp.cores import across_cores
+from serjax.dsp.cores import AcrossCores
 from serjax.dsp.planes import Planes, Weights
 from serjax.dsp.solvers import Square
 
-# With fewer frames than this for each coefficient, the filter would predict the speech itself.
-_FRAMES_PER_COEFFICIENT = 3
 _POWER_FLOOR = 1e-10  # of the bin's loudest frame
 # A solution is redone if the loading's penalty exceeds this share of the weighted energy.
 _TOLERANCE = 1e-4
 
 
+@AcrossCores
+@functools.partial(jax.jit, static_argnames=("taps", "delay", "iterations", "evidence"))
 def wpe(
     spectrum: ArrayLike,
     taps: int = 10,
@@ -27,6 +27,7 @@ def wpe(
     iterations: int = 3,
     lengths: ArrayLike | None = None,
     power: ArrayLike | None = None,
+    evidence: int = 3,
 ) -> Complex64[Array, "*batch frequency channel time"]:
     """Removes late reverberation from every channel: the paper's equations 1 and 2.
 
@@ -40,36 +41,23 @@ def wpe(
         iterations: How often the power is estimated, as the channel mean of |d|^2.
         lengths: Valid frames, with the leading shape. Later frames come back as zeros.
         power: (..., frequency, time), such as equation 3's. It leaves nothing to iterate.
+        evidence: The fewest frames for each coefficient. A filter with too few predicts the speech.
     """
-    if taps < 1 or delay < 1 or iterations < 1:
-        raise ValueError(f"{taps=}, {delay=} and {iterations=} must all be at least 1")
-    jitted = functools.partial(_wpe, taps=taps, delay=delay, iterations=iterations)
-    return across_cores(jitted, spectrum, power, lengths)
-
-
-@functools.partial(jax.jit, static_argnames=("taps", "delay", "iterations"))
-def _wpe(
-    spectrum: ArrayLike,
-    power: ArrayLike | None,
-    lengths: ArrayLike | None,
-    taps: int,
-    delay: int,
-    iterations: int,
-) -> Complex64[Array, "*batch frequency channel time"]:
+    if min(taps, delay, iterations, evidence) < 1:
+        raise ValueError(f"{taps=}, {delay=}, {iterations=} and {evidence=} must all be at least 1")
     spectrum = as_spectrum(spectrum)
     valid = valid_frames(spectrum, lengths)
     if power is not None:
         power = jnp.broadcast_to(jnp.asarray(power, jnp.float32), valid.shape)
         iterations = 1
     # No item can use more taps than the padded length allows, so the rest need not be computed.
-    taps = max(1, min(taps, int(_affordable_taps(spectrum.shape[-1], spectrum.shape[-2]))))
-    one_bin = functools.partial(_dereverberate, taps=taps, delay=delay, iterations=iterations)
+    frames_per_tap = evidence * spectrum.shape[-2]
+    taps = max(1, min(taps, spectrum.shape[-1] // frames_per_tap))
+    one_bin = functools.partial(
+        _dereverberate, taps=taps, frames_per_tap=frames_per_tap, delay=delay, iterations=iterations
+    )
     with jax.named_scope("wpe"):
         return map_bins(one_bin, spectrum, taps, valid, power)
-
-
-def _affordable_taps(frames: Int[Array, ""] | int, channels: int) -> Int[Array, ""] | int:
-    return frames // (_FRAMES_PER_COEFFICIENT * channels)
 
 
 def _dereverberate(
@@ -78,6 +66,7 @@ def _dereverberate(
     power: Weights | None,
     *,
     taps: int,
+    frames_per_tap: int,
     delay: int,
     iterations: int,
 ) -> Complex[Array, "channel time"]:
@@ -98,7 +87,7 @@ def _dereverberate(
     padded = jnp.pad(basis, ((0, 0), (delay + taps - 1, 0), (0, 0)))
     oldest_first = [padded[:, start : start + len(valid)] for start in range(taps)]
     age = jnp.repeat(jnp.arange(taps)[::-1], len(signal))
-    used = age < _affordable_taps(sounding.sum(), len(signal))
+    used = age < sounding.sum() // frames_per_tap
 
     # The residual lies beside its past, so that one product gives both sides of the equations.
     def iterate(_: int, state: tuple[Planes, Planes]) -> tuple[Planes, Planes]:

@@ -33,7 +33,9 @@ def enhance_recordings(
 
 def _targets(recordings: Sequence[Recording], out: Path) -> list[Path]:
     """Checks every name before any work, so that no input and no other result is replaced."""
-    if out.is_dir() or not (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES):
+    paths = [path for recording in recordings for path in recording.paths]
+    into_folder = out.is_dir() or not (out.exists() or out.suffix.lower() in AUDIO_SUFFIXES)
+    if into_folder:
         targets = [out / f"{recording.paths[0].stem}.wav" for recording in recordings]
     elif len(recordings) == 1:
         targets = [out]
@@ -42,12 +44,15 @@ def _targets(recordings: Sequence[Recording], out: Path) -> list[Path]:
             f"{out}: is one file, for {len(recordings)} inputs. Name a folder, or add "
             "--per-microphone if the inputs are the channels of one recording"
         )
-    inputs = {_identity(path) for recording in recordings for path in recording.paths} - {None}
+    inputs = {_identity(path) for path in paths} - {None}
+    among_inputs = into_folder and _identity(out) in {_identity(path.parent) for path in paths}
     # Names that differ only in case are one file on macOS and Windows.
     claimed: dict[str, Recording] = {}
     for recording, target in zip(recordings, targets, strict=True):
         if _identity(target) in inputs:
             raise InputError(f"{target}: is an input; choose another --out")
+        if among_inputs and target.exists():
+            raise InputError(f"{target}: lies beside the inputs, and would be replaced")
         other = claimed.setdefault(target.name.casefold(), recording)
         if other != recording:
             raise InputError(f"{other.name} and {recording.name} would both be written to {target}")

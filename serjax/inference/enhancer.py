@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float32
 from numpy.typing import ArrayLike
 
-from serjax.core.audio import live_channels
+from serjax.core.channels import live_channels, share_a_room
 from serjax.core.errors import InputError, look_up
 from serjax.core.geometry import ArraySpec, Positions, load_array
 from serjax.core.pieces import crossfade, cut, pad_to_bucket
@@ -40,6 +40,7 @@ def enhance(
         direction: The talker's azimuth in degrees from +x toward +y. It needs `array`. Without
             it, every talker is kept and the background is suppressed.
         stages: Such as "wpe" or "wpe,mvdr". By default both run, unless only one channel is live.
+            Channels that share no sound, as in a stereo call, are added up instead.
     """
     stream = Stream.of_array(audio, sample_rate)
     return np.concatenate(list(Enhancer.of(array, direction, stages)(stream)))
@@ -88,6 +89,8 @@ class Enhancer:
 
     def _enhance(self, piece: Block, rate: int, longest: int) -> Mono:
         live = live_channels(piece)
+        if self.stages is None and self.positions is None and not share_a_room(piece[live]):
+            return piece[live].sum(axis=0)  # a beam would keep one side of a call
         stages = DEFAULT_STAGES * (len(live) > 1) if self.stages is None else self.stages
         if not stages:
             return piece[live[0]]
@@ -97,5 +100,6 @@ class Enhancer:
         # A power of two changes no digit, and keeps squares within float32's range.
         exponent = np.frexp(np.abs(piece).max())[1]
         padded = pad_to_bucket(np.ldexp(piece[live], -exponent), longest)
-        talker = run_stages(jnp.asarray(padded), Setting(rate, piece.shape[1], around), stages)
+        length = piece.shape[1] - int(piece[live].any(axis=0)[::-1].argmax())  # less trailing zeros
+        talker = run_stages(jnp.asarray(padded), Setting(rate, length, around), stages)
         return np.ldexp(np.asarray(talker)[0, : piece.shape[1]], exponent)

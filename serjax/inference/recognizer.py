@@ -10,17 +10,19 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from serjax.core.audio import SAMPLE_RATE, is_silent
+from serjax.core.audio import SAMPLE_RATE
 from serjax.core.errors import InputError, explain
 from serjax.core.geometry import ArraySpec
 from serjax.core.pieces import PIECE_SAMPLES, cut, pad_to_bucket
 from serjax.core.progress import progress_bar
+from serjax.core.silence import is_silent
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import load_system
 from serjax.media.recording import Recording, Stream
 from serjax.systems.recognition import System
 
 NO_SPEECH = "no speech"
+_PAUSE_POWER = 1e-3  # 30 dB under the loudest piece
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,15 +73,16 @@ class Recognizer:
         return results
 
     def _predict(self, stream: Stream, enhancer: Enhancer) -> Prediction:
-        """The mean over the pieces that hold any sound."""
-        scores = [
-            np.asarray(self._score(piece))[0]
+        """The mean over the pieces that are neither silence nor a pause between louder ones."""
+        pieces = [
+            (piece.var(dtype=np.float64), np.asarray(self._score(piece))[0])
             for piece in cut(enhancer(stream.resampled(SAMPLE_RATE)))
             if not is_silent(piece)
         ]
-        if not scores:
+        if not pieces:
             return Prediction(NO_SPEECH, {})
-        mean = np.mean(scores, axis=0)
+        powers, scores = map(np.array, zip(*pieces, strict=True))
+        mean = scores[powers >= _PAUSE_POWER * powers.max()].mean(axis=0)
         return Prediction(
             self.labels[mean.argmax()], dict(zip(self.labels, mean.tolist(), strict=True))
         )

@@ -1,6 +1,7 @@
 """Audio files in and out, whole or block by block."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -109,7 +110,6 @@ _ENCODINGS = {
     ".ogg": ("OGG", "VORBIS"),
     ".opus": ("OGG", "OPUS"),
 }
-WRITABLE_SUFFIXES = frozenset(_ENCODINGS)
 _WRITE_SAMPLES = 1 << 16  # libvorbis overflows the stack on very long blocks
 _WAV_SAMPLES = 2**30 - 1024  # a WAV header counts bytes in 32 bits
 
@@ -164,7 +164,7 @@ def _create(
     path: epath.PathLike, rate: int, channels: int, encoding: tuple[str, str], mode: str = "w"
 ) -> soundfile.SoundFile:
     container, subtype = encoding
-    return soundfile.SoundFile(path, mode, rate, channels, subtype, format=container)
+    return soundfile.SoundFile(os.fsencode(path), mode, rate, channels, subtype, format=container)
 
 
 def write_audio(

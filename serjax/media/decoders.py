@@ -12,11 +12,11 @@ import soundfile
 from jaxtyping import Float32
 
 from serjax.core.errors import InputError
+from serjax.core.files import LFS_STUB
 
 if TYPE_CHECKING:
     import av
 
-_LFS_STUB = b"version https://git-lfs"
 # MP3 is left to FFmpeg, since libsndfile stops at an estimate of its length.
 _LIBSNDFILE_MAGIC = (
     b"RIFF",
@@ -69,12 +69,12 @@ def _first_bytes(path: Path) -> bytes:
         if not path.is_file():
             raise InputError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
         with path.open("rb", buffering=0) as file:
-            head = file.read(len(_LFS_STUB))
+            head = file.read(len(LFS_STUB))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if not head:
         raise InputError(f"{path}: the file is empty")
-    if head == _LFS_STUB:
+    if head == LFS_STUB:
         raise InputError(f"{path}: is a Git LFS stub, not audio; run `git lfs pull`")
     return head
 

@@ -69,6 +69,8 @@ class FlaxHubert(nn.Module):
 
         To train, pass `rows` (`jnp.arange(batch)` on one device) and a `dropout` key.
         """
+        if waveform.ndim != 2:
+            raise ValueError(f"expected a waveform of (batch, samples), not {waveform.shape}")
         if lengths is None:
             lengths = jnp.full(len(waveform), waveform.shape[1])
         return self.contextualise(*self.frame(waveform, jnp.asarray(lengths)), rows)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float32
 
-from serjax.core.audio import SAMPLE_RATE, live_channels
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.channels import live_channels
 from serjax.core.errors import InputError
 from serjax.core.machine import usable_cores
 from serjax.corpora.listing import Clip, Skip

@@ -18,7 +18,7 @@ Channels = Float[Array, "channel sample"]
 _HOP_SECONDS = 0.008  # a quarter of a frame
 _WPE_DELAY = 2
 # Many channels or few frames get fewer taps: a longer filter would predict some of the speech.
-_WPE_TAPS, _WPE_COEFFICIENTS, _FRAMES_PER_COEFFICIENT = 10, 80, 6
+_WPE_TAPS, _WPE_COEFFICIENTS, _WPE_EVIDENCE = 10, 80, 6
 # Weighing a point by this power of its level keeps a few loud frames from ruling a covariance.
 _COMPRESSION = -0.3
 
@@ -37,9 +37,9 @@ def dereverberate(audio: Channels, setting: Setting) -> Channels:
     size = _frame_size(setting.rate)
     hop = size // 4
     spectrum = dsp.stft(audio, size, hop, setting.length)
-    coefficients = min(_WPE_COEFFICIENTS, spectrum.shape[-1] // _FRAMES_PER_COEFFICIENT)
-    taps = min(_WPE_TAPS, max(1, coefficients // len(audio)))
-    dry = dsp.wpe(spectrum, taps, _WPE_DELAY, lengths=dsp.frame_count(setting.length, size, hop))
+    frames = dsp.frame_count(setting.length, size, hop)
+    taps = min(_WPE_TAPS, max(1, _WPE_COEFFICIENTS // len(audio)))
+    dry = dsp.wpe(spectrum, taps, _WPE_DELAY, lengths=frames, evidence=_WPE_EVIDENCE)
     return dsp.istft(dry, audio.shape[1], hop)
 
 

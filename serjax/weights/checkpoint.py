@@ -11,13 +11,12 @@ import numpy as np
 import safetensors
 
 from serjax.core.errors import InputError
-from serjax.core.files import read_json
+from serjax.core.files import LFS_STUB, read_json
 from serjax.weights.torch_file import read_torch_file
 
 # Tensors are read on demand, so that layers that are not used cost nothing.
 Tensors = dict[str, Callable[[], np.ndarray]]
 
-_LFS_STUB = b"version https://git-lfs"
 _WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -85,7 +84,7 @@ def _download(repository: str, name: str) -> Path | None:
 def _open_weights(path: Path) -> Tensors:
     try:
         with path.open("rb") as start:
-            if start.read(len(_LFS_STUB)) == _LFS_STUB:
+            if start.read(len(LFS_STUB)) == LFS_STUB:
                 raise ValueError("it is a Git LFS stub; fetch it with `git lfs pull`")
         if path.suffix == ".safetensors":
             file = safetensors.safe_open(path, framework="numpy")

@@ -8,6 +8,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+import threadpoolctl
 from jaxtyping import Float
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
@@ -68,7 +69,7 @@ def measure(run: Path) -> str:
             classifier = LogisticRegression(C=strength, class_weight="balanced", max_iter=500)
             probe, x = make_pipeline(StandardScaler(), classifier), sets[name]
             held_out = cross_val_predict(
-                probe, x[~test], truth[~test], groups=speakers[~test], cv=GroupKFold(3), n_jobs=-1
+                probe, x[~test], truth[~test], groups=speakers[~test], cv=GroupKFold(3)
             )
             inner.append(ua(held_out, ~test))
             guesses[index, test] = probe.fit(x[~test], truth[~test]).predict(x[test])
@@ -88,7 +89,8 @@ def measure(run: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="a finished run of configs/audio.yaml")
-    print(measure(parser.parse_args().run))
+    with threadpoolctl.threadpool_limits(1):  # fits this small only lose by threads
+        print(measure(parser.parse_args().run))
 
 
 if __name__ == "__main__":

@@ -175,7 +175,7 @@ def test_the_fingerprint_follows_content_alone(corpus, tmp_path, out, monkeypatc
     first = prepare("folder", corpus, out).records.fingerprint
     moved = corpus.rename(tmp_path / "moved")
     for cores in (1, 7):
-        monkeypatch.setattr(clips, "_usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(clips, "usable_cores", lambda cores=cores: cores)
         assert prepare("folder", moved, tmp_path / "other").records.fingerprint == first
     (moved / "bo/sad").rename(moved / "bo/sadder")
     relabelled = prepare("folder", moved, out).records.fingerprint
@@ -184,7 +184,7 @@ def test_the_fingerprint_follows_content_alone(corpus, tmp_path, out, monkeypatc
 
 
 def test_memory_does_not_hold_the_corpus(corpus, out, monkeypatch):
-    monkeypatch.setattr(clips, "_usable_cores", lambda: 2)
+    monkeypatch.setattr(clips, "usable_cores", lambda: 2)
     prepare("folder", corpus, out)
     second = babble(0, 5)
     for shift in range(100):

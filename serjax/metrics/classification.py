@@ -14,7 +14,9 @@ def accuracy_scores(truth: Labels, predicted: Labels) -> dict[str, float]:
     """WA is accuracy, and UA the mean recall of the labels that truly occur."""
     from sklearn.metrics import precision_recall_fscore_support  # takes most of a second
 
-    _, recall, f1, support = precision_recall_fscore_support(truth, predicted, zero_division=0)
+    _, recall, f1, support = precision_recall_fscore_support(
+        truth, predicted, average=None, zero_division=0
+    )
     return {
         "wa": float(np.mean(truth == predicted)),
         "ua": float(recall[support > 0].mean()),

@@ -159,8 +159,10 @@ class _FFmpegDecoder:
                 self._container.seek(tick, stream=self._stream)
             self._frames, self._pending = self._decode(), self._pending[:0]
             for landed in itertools.islice(self._frames, 1):
+                if landed.time is None:
+                    raise InputError(f"{self._path}: has no time stamps to find a span by")
                 self._pending = self._samples(landed)
-                samples -= round(((landed.time or 0) - self._origin) * self.rate)
+                samples -= round((landed.time - self._origin) * self.rate)
         while samples > 0 and (skipped := self.read(min(samples, self.rate)).shape[1]):
             samples -= skipped
 

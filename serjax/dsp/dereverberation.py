@@ -50,8 +50,8 @@ def wpe(
     if power is not None:
         power = jnp.broadcast_to(jnp.asarray(power, jnp.float32), valid.shape)
         iterations = 1
-    # No item can use more taps than the padded length allows, so the rest need not be computed.
     frames_per_tap = evidence * spectrum.shape[-2]
+    # No item can use more taps than the padded length allows, so the rest need not be computed.
     taps = max(1, min(taps, spectrum.shape[-1] // frames_per_tap))
     one_bin = functools.partial(
         _dereverberate, taps=taps, frames_per_tap=frames_per_tap, delay=delay, iterations=iterations

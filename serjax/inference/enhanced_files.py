@@ -3,32 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from serjax.core.errors import InputError, explain
-from serjax.core.progress import progress_bar
+from serjax.core.errors import InputError
+from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
 from serjax.media.audio import AUDIO_SUFFIXES, create_audio
-from serjax.media.recording import Recording
+from serjax.media.recording import Recording, Stream
 
 
 def enhance_recordings(
     recordings: Sequence[Recording], out: Path, enhancer: Enhancer
 ) -> list[Path | InputError]:
     """For each recording, the file that was written, or why none was."""
-    targets = _targets(recordings, out)
-    results: list[Path | InputError] = []
-    with progress_bar("Enhancing", len(recordings)) as advance:
-        for recording, target in zip(recordings, targets, strict=True):
-            try:
-                with recording.open() as stream:
-                    blocks = enhancer(stream)
-                    with create_audio(target, stream.rate) as writer:
-                        for block in blocks:
-                            writer.write(block)
-                results.append(target)
-            except (InputError, OSError) as error:
-                results.append(InputError(explain(error)))
-            advance(1)
-    return results
+    targets = dict(zip(recordings, _targets(recordings, out), strict=True))
+
+    def write(recording: Recording, stream: Stream) -> Path:
+        blocks = enhancer(stream)
+        with create_audio(targets[recording], stream.rate) as writer:
+            for block in blocks:
+                writer.write(block)
+        return targets[recording]
+
+    return for_each_recording("Enhancing", recordings, write)
 
 
 def _targets(recordings: Sequence[Recording], out: Path) -> list[Path]:

@@ -89,17 +89,18 @@ class Enhancer:
 
     def _enhance(self, piece: Block, rate: int, longest: int) -> Mono:
         live = live_channels(piece)
-        if self.stages is None and self.positions is None and not share_a_room(piece[live]):
-            return piece[live].sum(axis=0)  # a beam would keep one side of a call
+        channels = piece[live]
+        if self.stages is None and self.positions is None and not share_a_room(channels):
+            return channels.sum(axis=0)  # a beam would keep one side of a call
         stages = DEFAULT_STAGES * (len(live) > 1) if self.stages is None else self.stages
         if not stages:
-            return piece[live[0]]
+            return channels[0]
         around = None
         if self.positions is not None and self.direction is not None:
             around = bearings(self.positions[live], self.direction)
         # A power of two changes no digit, and keeps squares within float32's range.
         exponent = np.frexp(np.abs(piece).max())[1]
-        padded = pad_to_bucket(np.ldexp(piece[live], -exponent), longest)
-        length = piece.shape[1] - int(piece[live].any(axis=0)[::-1].argmax())  # less trailing zeros
+        padded = pad_to_bucket(np.ldexp(channels, -exponent), longest)
+        length = piece.shape[1] - int(channels.any(axis=0)[::-1].argmax())  # less trailing zeros
         talker = run_stages(jnp.asarray(padded), Setting(rate, length, around), stages)
         return np.ldexp(np.asarray(talker)[0, : piece.shape[1]], exponent)

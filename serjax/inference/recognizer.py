@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from serjax.core.audio import SAMPLE_RATE
-from serjax.core.errors import InputError, explain
+from serjax.core.errors import InputError
 from serjax.core.geometry import ArraySpec
 from serjax.core.pieces import PIECE_SAMPLES, cut, pad_to_bucket
-from serjax.core.progress import progress_bar
 from serjax.core.silence import is_silent
+from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import load_system
 from serjax.media.recording import Recording, Stream
@@ -61,16 +61,9 @@ class Recognizer:
         self, recordings: Sequence[Recording], enhancer: Enhancer
     ) -> list[Prediction | InputError]:
         """A bad recording gives an error in its place, and the others still get results."""
-        results: list[Prediction | InputError] = []
-        with progress_bar("Predicting", len(recordings)) as advance:
-            for recording in recordings:
-                try:
-                    with recording.open() as stream:
-                        results.append(self._predict(stream, enhancer))
-                except (InputError, OSError) as error:
-                    results.append(InputError(explain(error)))
-                advance(1)
-        return results
+        return for_each_recording(
+            "Predicting", recordings, lambda _, stream: self._predict(stream, enhancer)
+        )
 
     def _predict(self, stream: Stream, enhancer: Enhancer) -> Prediction:
         """The mean over the pieces that are neither silence nor a pause between louder ones."""

@@ -1,6 +1,6 @@
 """Where sound comes from, as its time of arrival at each microphone, in seconds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,13 +26,15 @@ class Bearings(NamedTuple):
     wanted: Bool[np.ndarray, "*batch bearing"]
 
 
-def plane_wave_delays(
-    positions: Positions, azimuth: ArrayLike
-) -> Float[np.ndarray, "*azimuths channel"]:
-    """For a far source level with the array, `azimuth` degrees from +x toward +y."""
-    angle = np.radians(azimuth)
-    heading = np.stack([np.cos(angle), np.sin(angle)], axis=-1)
-    return heading @ (positions.mean(axis=0) - positions)[:, :2].T / SPEED_OF_SOUND
+def plane_wave_delays(positions: Any, azimuth: ArrayLike) -> Any:
+    """(*azimuths, channel) for a far source level with the array, in degrees from +x toward +y.
+
+    NumPy positions give a NumPy result, and JAX positions can be traced.
+    """
+    xp = positions.__array_namespace__()
+    angle = xp.radians(xp.asarray(azimuth))[..., None]
+    x, y, _ = (positions.mean(axis=0) - positions).T
+    return (xp.cos(angle) * x + xp.sin(angle) * y) / SPEED_OF_SOUND
 
 
 def bearings(positions: Positions, azimuth: float) -> Bearings:

@@ -31,6 +31,10 @@ _BLOCK_SAMPLES = 1 << 16
 _SLACK_SECONDS, _SLACK_SHARE = 0.25, 0.1
 
 
+class LengthError(InputError):
+    """An estimate and a reference too unequal to be the same speech."""
+
+
 @dataclass
 class Scores:
     values: dict[str, float | None] = field(default_factory=dict)
@@ -156,7 +160,7 @@ def _side_by_side(first: Blocks, second: Blocks) -> Iterator[intrusive.Pair]:
 def _compare_lengths(estimate: int, reference: int, rate: int) -> list[str]:
     excess = abs(estimate - reference)
     if excess > min(_SLACK_SECONDS * rate, _SLACK_SHARE * max(estimate, reference)):
-        raise InputError(
+        raise LengthError(
             f"the lengths differ: the estimate lasts {estimate / rate:.3f} s, "
             f"and the reference {reference / rate:.3f} s"
         )

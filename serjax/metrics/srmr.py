@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy.fft
+import scipy.linalg
 import scipy.signal
 from jaxtyping import Float, Float64
 
@@ -21,6 +22,7 @@ _MARGIN_HOPS = 4  # of context for the envelope, at each seam between pieces
 _CHANNELS, _LOWEST_CHANNEL = 23, 125.0
 _EAR_Q, _NARROWEST = 9.26449, 24.7  # Glasberg and Moore's bandwidths
 _BANDS, _SPEECH_BANDS, _BAND_Q = 8, 4, 2.0
+_ROW = 32
 _NORMALISED_RANGE = 1e3
 
 
@@ -55,21 +57,22 @@ def _frame_energies(
     """
     hop = round(FRAME_SECONDS * rate / _HOPS_A_FRAME)
     quarters = (np.hamming(_HOPS_A_FRAME * hop) ** 2).reshape(_HOPS_A_FRAME, hop).T
-    filters = [_band_pass(band, rate) for band in bands]
-    states = np.zeros((_CHANNELS, _BANDS, 2))
+    filters = [_BandPass(band, rate) for band in bands]
     earlier = np.zeros((_CHANNELS, _BANDS, _HOPS_A_FRAME - 1, _HOPS_A_FRAME))
     for piece, own in _with_margins(blocks, _PIECE_HOPS * hop, _MARGIN_HOPS * hop):
         count = len(piece[own])
         hops = -(-count // hop)
-        power = np.zeros(hops * hop)
         parts = np.empty((_CHANNELS, _BANDS, hops, _HOPS_A_FRAME))
+        # A small product a hop: BLAS gives a large one to threads, which crawl on busy cores.
+        padded, rows = np.zeros(hops * hop), np.empty((hops, hop // _ROW, _ROW + 2))
         for channel, envelope in enumerate(_envelopes(piece, rate)):
-            for band, (numerator, denominator) in enumerate(filters):
-                passed, states[channel, band] = scipy.signal.lfilter(
-                    numerator, denominator, envelope[own], zi=states[channel, band]
-                )
-                np.square(passed, out=power[:count])
-                parts[channel, band] = power.reshape(hops, hop) @ quarters
+            padded[:count] = envelope[own]
+            rows[..., :_ROW] = padded.reshape(hops, -1, _ROW)
+            for band, band_pass in enumerate(filters):
+                power = band_pass(rows, channel).ravel()
+                power *= power
+                power[count:] = 0
+                parts[channel, band] = (power.reshape(hops, 1, hop) @ quarters)[:, 0]
         parts = np.concatenate([earlier, parts], axis=2)
         earlier = parts[:, :, hops:]
         yield np.sum([parts[:, :, k : k + hops, k] for k in range(_HOPS_A_FRAME)], axis=0)
@@ -82,9 +85,9 @@ def _with_margins(
     held, start = np.zeros(0, np.float32), 0
     for block in blocks:
         held = np.concatenate([held, block])
-        while len(held) > start + size + margin:
-            yield held[: start + size + margin], slice(start, start + size)
-            held, start = held[start + size - margin :], margin
+        while len(held) > size:
+            yield held[:size], slice(start, size - margin)
+            held, start = held[size - 2 * margin :], margin
     if len(held):
         yield held, slice(start, None)
 
@@ -93,7 +96,7 @@ def _envelopes(audio: Samples, rate: int) -> Iterator[Samples]:
     """The Hilbert envelope of each gammatone channel, from the lowest up."""
     count = size = len(audio)
     turn = np.full(count // 2 + 1, -1j)  # irfft drops it at 0 Hz and at half the rate
-    if scipy.fft.next_fast_len(count) != count:
+    if scipy.fft.next_fast_len(count, real=True) != count:
         # An awkward length transforms slowly, so do the same circular convolution at a good one.
         kernel = scipy.fft.irfft(turn, count)
         size = scipy.fft.next_fast_len(2 * count, real=True)
@@ -130,7 +133,34 @@ def _bandwidth(hertz: Float64[np.ndarray, "*shape"]) -> Float64[np.ndarray, "*sh
     return hertz / _EAR_Q + _NARROWEST
 
 
-def _band_pass(hertz: float, rate: int) -> tuple[list[float], list[float]]:
-    warped = np.tan(np.pi * hertz / rate)
-    width, square = warped / _BAND_Q, warped**2
-    return [width, 0, -width], [1 + width + square, 2 * square - 2, 1 - width + square]
+class _BandPass:
+    """A second-order modulation filter, run a row of samples at a time by matrix products.
+
+    Its impulse response is h[n] = Re(residue pole^n) for n > 0, so all that a row needs of the
+    past is one complex state. That is faster than a recursion over samples.
+    """
+
+    def __init__(self, hertz: float, rate: int) -> None:
+        warped = np.tan(np.pi * hertz / rate)
+        width = warped / _BAND_Q
+        scale = 1 + width + warped**2
+        pole = complex(1 - warped**2, np.sqrt(4 * warped**2 - width**2)) / scale
+        residue = width / scale * (pole - 1 / pole) / (1j * pole.imag)
+        powers = pole ** np.arange(_ROW + 1)
+        decay = residue * powers[1:]
+        within = scipy.linalg.toeplitz(np.r_[width / scale, decay.real[:-1]], np.zeros(_ROW)).T
+        self._to_output = np.vstack([within, decay.real, -decay.imag])
+        self._to_state = np.column_stack([powers[-2::-1].real, powers[-2::-1].imag])
+        self._step, self._states = powers[-1], np.zeros(_CHANNELS, complex)
+
+    def __call__(
+        self, rows: Float64[np.ndarray, "hops rows row+2"], channel: int
+    ) -> Float64[np.ndarray, "hops rows row"]:
+        """Carries on from the channel's last call. The last two columns are room for the states."""
+        inputs = (rows[..., :_ROW] @ self._to_state).view(complex).ravel()
+        states, last = scipy.signal.lfilter(
+            [0, 1], [1, -self._step], inputs, zi=self._states[channel, None]
+        )
+        self._states[channel] = last[0]
+        rows[..., _ROW:] = states.view(float).reshape(len(rows), -1, 2)
+        return rows @ self._to_output

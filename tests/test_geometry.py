@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from serjax import InputError
-from serjax.core.geometry import load_array
+from serjax.core.geometry import load_array, microphone_tracks
 
 POSITIONS = [[-0.05, 0, 0], [0.05, 0.025, 0]]
 
@@ -49,3 +49,40 @@ def test_mistakes_name_the_file_and_the_cause(tmp_path, text, cause):
 def test_a_misspelt_preset_gets_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'linear15'"):
         load_array("linear16")
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "y"),
+    [
+        ("respeaker4", [-32, 0, 32, 0], [0, -32, 0, 32]),
+        ("respeaker4-pi", [-40.5, 0, 40.5, 0], [0, 40.5, 0, -40.5]),
+        ("respeaker4-xvf3800", [33, 33, -33, -33], [-33, 33, 33, -33]),
+        ("respeaker6", [-23.2, -46.3, -23.2, 23.2, 46.3, 23.2], [40.1, 0, -40.1, -40.1, 0, 40.1]),
+    ],
+)
+def test_devices_have_their_published_millimetres_in_channel_order(name, x, y):
+    np.testing.assert_allclose(1000 * load_array(name).T, [x, y, [0] * len(x)], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("spec", "tracks", "microphones"),
+    [
+        ("respeaker4", 6, (2, 3, 4, 5)),
+        ("respeaker4-pi", 4, (1, 2, 3, 4)),
+        ("respeaker4-xvf3800", 6, (3, 4, 5, 6)),
+        ("respeaker6", 8, (1, 2, 3, 4, 5, 6)),
+        ("respeaker4", 4, None),
+        ("respeaker6", 6, None),
+        ("respeaker4", 8, None),
+        ("array.txt", 6, None),
+        (np.array(POSITIONS), 6, None),
+        (None, 6, None),
+    ],
+)
+def test_only_a_devices_own_track_count_picks_its_microphones(spec, tracks, microphones):
+    assert microphone_tracks(spec, tracks) == microphones
+
+
+def test_changing_loaded_positions_leaves_the_preset_alone():
+    load_array("respeaker4")[:] = 0
+    assert load_array("respeaker4").any()

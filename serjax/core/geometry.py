@@ -1,8 +1,10 @@
 """Microphone arrays: where each channel's microphone is, in metres."""
 
+import math
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -13,8 +15,34 @@ from serjax.core.errors import InputError, suggest
 ArraySpec = str | os.PathLike[str] | ArrayLike
 Positions = Float[np.ndarray, "mics 3"]
 
+
+class Preset(NamedTuple):
+    """An array, and where its microphones are among the tracks that the device records."""
+
+    positions: Positions
+    tracks: int
+    first_microphone: int = 1
+
+
+def _ring(radius: float, *degrees: float) -> Positions:
+    angles = np.radians(degrees)
+    return radius * np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1).round(12)
+
+
 _LINEAR15_CENTIMETRES = (-28, -21, -15, -10, -6, -3, -1, 0, 1, 3, 6, 10, 15, 21, 28)
-PRESETS = {"linear15": [(x / 100, 0.0, 0.0) for x in _LINEAR15_CENTIMETRES]}
+PRESETS = {
+    "linear15": Preset(np.array([(x / 100, 0, 0) for x in _LINEAR15_CENTIMETRES]), tracks=15),
+    # USB Mic Array v2.0, 6-channel firmware: a processed track, the microphones, then playback.
+    "respeaker4": Preset(_ring(0.032, 180, 270, 0, 90), tracks=6, first_microphone=2),
+    # 4-Mic Array for Raspberry Pi: wider than the USB one, and numbered the other way round.
+    "respeaker4-pi": Preset(_ring(0.0405, 180, 90, 0, 270), tracks=4),
+    # XVF3800 USB 4-Mic Array, 6-channel firmware: two processed tracks, then a 66 mm square.
+    "respeaker4-xvf3800": Preset(
+        _ring(math.hypot(0.033, 0.033), 315, 45, 135, 225), tracks=6, first_microphone=3
+    ),
+    # 6-Mic Circular Array for Raspberry Pi: the microphones, then two tracks of playback.
+    "respeaker6": Preset(_ring(0.0463, 120, 180, 240, 300, 0, 60), tracks=8),
+}
 
 # A direction means nothing to an array as large as the room, so the unit must be wrong.
 _WIDEST_METRES = 3.0
@@ -25,10 +53,18 @@ _COMMENT = re.compile(r"#(?![a-z/0]+[!?]|n/a).*")  # a spreadsheet's #REF! is no
 def load_array(spec: ArraySpec) -> Positions:
     """Positions from a preset's name, a file with `x y z` on each line, or the positions."""
     if isinstance(spec, str) and spec in PRESETS:
-        return _checked(PRESETS[spec], spec)
+        return _checked(PRESETS[spec].positions, spec)
     if isinstance(spec, str | os.PathLike):
         return _checked(_read_rows(Path(spec)), os.fspath(spec))
     return _checked(spec, "array")
+
+
+def microphone_tracks(spec: ArraySpec | None, tracks: int) -> tuple[int, ...] | None:
+    """Which tracks, counted from 1, are microphones, if a preset's device records that many."""
+    preset = PRESETS.get(spec) if isinstance(spec, str) else None
+    if preset is None or preset.tracks != tracks:
+        return None
+    return tuple(range(preset.first_microphone, preset.first_microphone + len(preset.positions)))
 
 
 def _read_rows(path: Path) -> list[list[float]]:

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.runs import open_run
 from serjax.core.files import read_json
 from serjax.core.tables import aligned_text
-from serjax.experiments.cross_validation import cache_folder
+from serjax.experiments.job import cache_folder
 from serjax.inference.loading import load_system
 from serjax.metrics.classification import accuracy_scores
 from serjax.preparation.cache import cached_inputs

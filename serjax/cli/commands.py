@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from serjax.cli import options
 from serjax.cli.output import Format, print_metrics, print_predictions
+from serjax.cli.score import score
 from serjax.core.errors import InputError
 
 app = typer.Typer(
@@ -47,10 +48,9 @@ def train(
     fold: Annotated[int | None, Option(help="Train only this fold, counting from 1.")] = None,
 ) -> None:
     """Cross-validate on held-out speakers, then fit a final model on all of them."""
-    from serjax.core.config import load_config
-    from serjax.experiments.config import Config
+    from serjax.experiments.config import load_training_config
 
-    settings = load_config(Config, config, overrides or ())
+    settings = load_training_config(config, overrides or ())
     from serjax.experiments.cross_validation import train
 
     print_metrics(train(settings, out, fold), out)
@@ -117,3 +117,6 @@ def enhance(
         if isinstance(result, Path):
             print(result)
     options.exit_on_errors(results)
+
+
+app.command()(score)

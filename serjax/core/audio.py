@@ -8,6 +8,7 @@ from serjax.core.errors import InputError
 
 SAMPLE_RATE = 16_000
 MAX_CHANNELS = 64
+SPEED_OF_SOUND = 343.0  # metres a second
 
 
 def as_channels(audio: ArrayLike, name: str = "audio") -> Float32[np.ndarray, "channels samples"]:

@@ -19,6 +19,32 @@ Positive = Annotated[float, pydantic.Field(gt=0)]
 NonNegative = Annotated[float, pydantic.Field(ge=0)]
 Probability = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
+
+def split_list(value: Any) -> Any:
+    """Allows `angry,sad` for `[angry, sad]`."""
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+def _both_ends(value: Any) -> Any:
+    """Allows `5` for `[5, 5]`."""
+    ends = split_list(value)
+    ends = ends if isinstance(ends, list | tuple) else [ends]
+    return [*ends, *ends] if len(ends) == 1 else ends
+
+
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("write a range as LOW,HIGH")
+    return ends
+
+
+Number = TypeVar("Number")
+# Values are drawn evenly between its two ends.
+Range = Annotated[
+    tuple[Number, Number], pydantic.BeforeValidator(_both_ends), pydantic.AfterValidator(_ascending)
+]
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+
 # Text copied from a web page has these in its indents and after its colons.
 _NO_BREAK_SPACE = re.compile(rb"\s*([\w.]+: *)?\xc2\xa0")
 
@@ -47,6 +73,16 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def load_config(kind: type[Config], path: epath.PathLike, overrides: Sequence[str] = ()) -> Config:
+    # A section that is absent, or whose keys are all commented out, takes its defaults.
+    sections = [name for name, field in _fields(kind) if dataclasses.is_dataclass(field.type)]
+    values: dict[str, Any] = {name: {} for name in sections if "." not in name}
+    written = read_values(path, overrides)
+    values |= {k: v for k, v in written.items() if v is not None or k not in values}
+    return build(kind, values, str(path))
+
+
+def read_values(path: epath.PathLike, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The file's keys after the overrides, as text."""
     try:
         text = epath.Path(path).read_bytes()
     except OSError as error:
@@ -54,14 +90,10 @@ def load_config(kind: type[Config], path: epath.PathLike, overrides: Sequence[st
     for number, line in enumerate(text.splitlines(), 1):
         if _NO_BREAK_SPACE.match(line):
             raise InputError(f"{path}: line {number} has a no-break space; type a plain one")
-    written = _parse(text, str(path))
-    if not isinstance(written, dict):
-        cause = "is empty" if written is None else "has no keys"
+    values = _parse(text, str(path))
+    if not isinstance(values, dict):
+        cause = "is empty" if values is None else "has no keys"
         raise InputError(f"{path}: {cause}; a config is a YAML mapping of keys to values")
-    # A section that is absent, or whose keys are all commented out, takes its defaults.
-    sections = [name for name, field in _fields(kind) if dataclasses.is_dataclass(field.type)]
-    values: dict[str, Any] = {name: {} for name in sections if "." not in name}
-    values |= {k: v for k, v in written.items() if v is not None or k not in values}
     for key in [key for key in values if isinstance(key, str) and "." in key]:
         section, name = _place(values, key)
         if name in section:
@@ -69,7 +101,7 @@ def load_config(kind: type[Config], path: epath.PathLike, overrides: Sequence[st
         section[name] = values.pop(key)
     for override in overrides:
         _apply(values, override)
-    return build(kind, values, str(path))
+    return values
 
 
 def build(kind: type[Config], values: Mapping[str, Any], source: str) -> Config:

@@ -8,12 +8,12 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Complex, Float
 
+from serjax.core.audio import SPEED_OF_SOUND
 from serjax.core.geometry import Positions
 from serjax.dsp import planes, solvers
 from serjax.dsp.bins import as_spectrum, map_bins, valid_frames
 from serjax.dsp.planes import Weights
-
-SPEED_OF_SOUND = 343.0
+from serjax.dsp.solvers import Square
 
 _BEARINGS = 48  # 7.5 degrees apart, which is also how far off a direction may be
 _LOADING = 0.1  # of the mean eigenvalue
@@ -66,6 +66,16 @@ def direction_contrast(
     return map_bins(_contrast, spectrum, copies, valid_frames(spectrum, lengths), steering, wanted)
 
 
+def whitened_beams(
+    mixture: Square, steering: Complex[Array, "bearing channel"]
+) -> tuple[Complex[Array, "bearing channel"], Square]:
+    """The rows d^H R^-1 / sqrt(d^H R^-1 d), and the whitener of R, whose mean eigenvalue is 1."""
+    whitener = solvers.invert_factor(solvers.cholesky(mixture + _LOADING * jnp.eye(len(mixture))))
+    whitened = solvers.matmul(steering, whitener.T)
+    whitened /= jnp.linalg.norm(whitened, axis=1, keepdims=True)
+    return solvers.matmul(whitened.conj(), whitener), whitener
+
+
 def _contrast(
     signal: Complex[Array, "channel time"],
     valid: Bool[Array, " time"],
@@ -76,10 +86,7 @@ def _contrast(
     unit = planes.unit_frames(observed / planes.peak(observed))
     sounding = planes.frame_power(unit) > 0
     mixture = planes.gram(unit, sounding * len(signal) / jnp.maximum(sounding.sum(), 1))
-    whitener = solvers.invert_factor(solvers.cholesky(mixture + _LOADING * jnp.eye(len(signal))))
-    whitened = solvers.matmul(steering, whitener.T)
-    whitened /= jnp.linalg.norm(whitened, axis=1, keepdims=True)
-    beams = planes.transform(solvers.matmul(whitened.conj(), whitener), unit)
+    beams = planes.transform(whitened_beams(mixture, steering)[0], unit)
     fits = beams[0] ** 2 + beams[1] ** 2
     ours, others = (jnp.where(side, fits, 0).max(axis=1) for side in (wanted, ~wanted))
     return (ours - others) / (ours + others + 1e-20)

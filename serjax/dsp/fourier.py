@@ -1,6 +1,7 @@
 """The short-time Fourier transform, and its exact inverse."""
 
 import functools
+import itertools
 from typing import TypeVar
 
 import jax
@@ -10,6 +11,16 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Complex64, Float32
 
 Count = TypeVar("Count", int, np.ndarray, Array)
+
+
+def quick_size(least: int) -> int:
+    """The next size with no prime factor above 5, which transforms quickly."""
+    return next(size for size in itertools.count(least) if 30 ** size.bit_length() % size == 0)
+
+
+def frame_size(rate: int) -> int:
+    """About 32 ms, in four equal hops."""
+    return 4 * quick_size(round(rate * 0.008))
 
 
 def frame_count(samples: Count, size: int = 512, hop: int = 128) -> Count:

@@ -17,9 +17,12 @@ Weights = Float[Array, " time"]
 _FAINT = 2e-6  # ten times this, in a whitened row, is about 100 dB under the row that it came from
 
 
-def to_planes(signal: Complex[Array, "rows time"], valid: Bool[Array, " time"]) -> Planes:
+def to_planes(
+    signal: Complex[Array, "rows time"], valid: Bool[Array, " time"] | None = None
+) -> Planes:
     """The valid frames, and zeros in place of the rest."""
-    return jnp.where(valid[:, None], jnp.where(_real_plane(), signal.real.T, signal.imag.T), 0)
+    both = jnp.where(_real_plane(), signal.real.T, signal.imag.T)
+    return both if valid is None else jnp.where(valid[:, None], both, 0)
 
 
 def from_planes(planes: Planes) -> Complex[Array, "rows time"]:

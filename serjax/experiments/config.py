@@ -3,14 +3,33 @@
 import dataclasses
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 
-from serjax.core.config import Count, Positive, Probability, Section
+from serjax.core.config import (
+    Count,
+    Positive,
+    Probability,
+    Section,
+    load_config,
+    read_values,
+    split_list,
+)
+from serjax.core.errors import look_up
+from serjax.dsp.mixing import MixingConfig
+from serjax.models.cascade import CascadeConfig
 from serjax.models.heads import HeadConfig
+from serjax.models.refiner import RefinerConfig
+from serjax.rooms.config import RoomsConfig
 from serjax.systems.recognition import ModelConfig
 from serjax.training.config import TrainConfig
+from serjax.training.tasks import TASKS
+from serjax.training.tasks.enhancement import LossConfig
+
+ENHANCEMENT = "enhancement"
 
 
 def _composed(label: str) -> str:
@@ -19,11 +38,7 @@ def _composed(label: str) -> str:
 
 
 Label = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_composed)]
-
-
-def _split_list(value: Any) -> Any:
-    """Allows `angry,sad` for `[angry, sad]`."""
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+Names = Annotated[tuple[Label, ...], pydantic.BeforeValidator(split_list)]
 
 
 def _split_pairs(value: Any) -> Any:
@@ -32,31 +47,81 @@ def _split_pairs(value: Any) -> Any:
         return value
     if not isinstance(value, str | dict):
         return value
-    pairs = [re.split(r"\s*[:=]\s*", item) for item in _split_list(value)]
+    pairs = [re.split(r"\s*[:=]\s*", item) for item in split_list(value)]
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError("write it as OLD:NEW,OLD:NEW")
     return dict(pairs)
 
 
 @dataclasses.dataclass(frozen=True)
-class DataConfig(Section):
+class SpeechConfig(Section):
+    """The `data` keys that every task has."""
+
     records: str
-    labels: Annotated[tuple[Label, ...] | None, pydantic.BeforeValidator(_split_list)] = None
-    merge: Annotated[dict[Label, Label] | None, pydantic.BeforeValidator(_split_pairs)] = None
     folds: Annotated[int, pydantic.Field(ge=2)] | None = None
+    test_speakers: Names | None = None  # in place of folds
     validation: Probability = 0.15  # the share of each fold's training speakers
     crop_seconds: Annotated[Positive, pydantic.Field(le=16)] = 8.0
     buckets: Count = 4
     cache: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.folds and self.test_speakers:
+            raise ValueError("set folds or test_speakers, not both")
+
 
 @dataclasses.dataclass(frozen=True)
-class Config(Section):
-    data: DataConfig
+class DataConfig(SpeechConfig):
+    labels: Names | None = None
+    merge: Annotated[dict[Label, Label] | None, pydantic.BeforeValidator(_split_pairs)] = None
+
+
+@dataclasses.dataclass(frozen=True)
+class NoisySpeechConfig(SpeechConfig):
+    noise: str = dataclasses.field(kw_only=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class BaseConfig(Section):
+    data: SpeechConfig
     task: str = "emotion"
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
+    train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(BaseConfig):
+    """For a recogniser."""
+
+    data: DataConfig
     encoder: str = "facebook/wav2vec2-base-960h"
     init: str | None = None
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
-    train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
+
+
+@dataclasses.dataclass(frozen=True)
+class EnhancementConfig(BaseConfig):
+    data: NoisySpeechConfig
+    task: str = ENHANCEMENT
+    enhancer: str = "cascade"  # names the section that sizes it
+    cascade: CascadeConfig = dataclasses.field(default_factory=CascadeConfig)
+    refiner: RefinerConfig = dataclasses.field(default_factory=RefinerConfig)
+    rooms: RoomsConfig = dataclasses.field(default_factory=RoomsConfig)
+    mixing: MixingConfig = dataclasses.field(default_factory=MixingConfig)
+    loss: LossConfig = dataclasses.field(default_factory=LossConfig)
+
+    def __post_init__(self) -> None:
+        if self.train.monitor != "loss":
+            raise ValueError("an enhancer has no ua, so train.monitor must be loss")
+
+
+def config_kind(values: Mapping[str, Any]) -> Any:
+    """The class that a config's `task` calls for."""
+    return EnhancementConfig if values.get("task") == ENHANCEMENT else Config
+
+
+def load_training_config(path: Path, overrides: Sequence[str] = ()) -> Config | EnhancementConfig:
+    values = read_values(path, overrides)
+    look_up(dict.fromkeys([*TASKS, ENHANCEMENT]), str(values.get("task", "emotion")), "task")
+    return load_config(config_kind(values), path, overrides)

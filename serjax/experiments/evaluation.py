@@ -9,8 +9,8 @@ import numpy as np
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
 from serjax.experiments.config import Config
-from serjax.experiments.cross_validation import cache_folder
 from serjax.experiments.heard import familiar_speakers, read_heard
+from serjax.experiments.job import cache_folder
 from serjax.experiments.results import Scored, write_results
 from serjax.experiments.scoring import Scorer
 from serjax.experiments.splits import Examples, Selection, merged_labels

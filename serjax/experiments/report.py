@@ -4,7 +4,15 @@ import html
 from collections.abc import Sequence
 from typing import Any
 
-_SCORES = {"wa": "WA", "ua": "UA", "macro_f1": "Macro F1", "weighted_f1": "Weighted F1"}
+_SCORES = {
+    **{"wa": "WA", "ua": "UA", "macro_f1": "Macro F1", "weighted_f1": "Weighted F1"},
+    **{
+        "si_snr": "SI-SNR",
+        "mixture_si_snr": "Mixture's",
+        "stoi": "STOI",
+        "mixture_stoi": "Mixture's",
+    },
+}
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -15,10 +23,12 @@ th:first-child, td:first-child { text-align: left }
 
 def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
     """A header, a row a fold, and the pooled row."""
-    rows = [["Fold", "Speakers", "Examples", *_SCORES.values()]]
+    keys = [key for key in _SCORES if key in metrics]
+    rows = [["Fold", "Speakers", "Examples", *map(_SCORES.__getitem__, keys)]]
     for entry in [*metrics["folds"], metrics | {"fold": "pooled"}]:
         counts = [str(len(entry["speakers"])), str(entry["examples"])]
-        rows.append([entry["fold"], *counts, *(f"{entry[key]:.3f}" for key in _SCORES)])
+        scores = ["" if entry[key] is None else f"{entry[key]:.3f}" for key in keys]
+        rows.append([entry["fold"], *counts, *scores])
     return rows
 
 
@@ -32,15 +42,14 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         lines.append(f"Left out, as the model lacks their label: {counts}.")
     if unused := metrics.get("unused_labels"):
         lines.append(f"Never predicted, as these records lack them: {', '.join(unused)}.")
-    if share := metrics["repeated_transcripts"]:
+    if unscored := metrics.get("unscored"):
+        lines.append(f"{unscored} mixtures have too little of the talker to be scored.")
+    if share := metrics.get("repeated_transcripts"):
         lines.append(f"{share:.0%} of the test transcripts also occur outside their fold.")
     return lines
 
 
 def render_report(metrics: dict[str, Any]) -> str:
-    labels = metrics["labels"]
-    confusion = [["True \\ predicted", *labels]]
-    confusion += [[label, *row] for label, row in zip(labels, metrics["confusion"], strict=True)]
     split = [["Fold", "Test speakers"]]
     split += [[fold["fold"], ", ".join(fold["speakers"])] for fold in metrics["folds"]]
     return "\n".join(
@@ -49,11 +58,16 @@ def render_report(metrics: dict[str, Any]) -> str:
             f"<style>{_STYLE}</style><h1>Results on held-out speakers</h1>",
             *(_tag("p", line) for line in [f"Records: {metrics['records']}", *remarks(metrics)]),
             _table("Scores", score_rows(metrics)),
-            _table("Confusion", confusion),
+            *([_table("Confusion", _confusion_rows(metrics))] if "confusion" in metrics else []),
             _table("Split", split),
             "</html>\n",
         ]
     )
+
+
+def _confusion_rows(metrics: dict[str, Any]) -> list[list[object]]:
+    rows = zip(metrics["labels"], metrics["confusion"], strict=True)
+    return [["True \\ predicted", *metrics["labels"]], *([label, *row] for label, row in rows)]
 
 
 def _table(title: str, rows: Sequence[Sequence[object]]) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Int, Shaped
 
-from serjax.core.errors import InputError, suggest
-from serjax.experiments.config import DataConfig
+from serjax.core.errors import InputError, name_some, suggest
+from serjax.experiments.config import DataConfig, SpeechConfig
 from serjax.records.index import Records
 
 Examples = Int[np.ndarray, " examples"]  # rows of the records, ascending
@@ -70,10 +70,18 @@ def select(records: Records, config: DataConfig) -> Selection:
     return Selection.of(records, labels, merge)
 
 
-def make_folds(selection: Selection, config: DataConfig) -> list[Fold]:
+def select_all(records: Records) -> Selection:
+    """For a task that has no use for labels."""
+    return Selection(records, (), np.zeros(len(records), int))
+
+
+def make_folds(selection: Selection, config: SpeechConfig) -> list[Fold]:
     """The seed plays no part, so that runs on the same records can be compared."""
     examples = selection.examples
     splits = selection.records.splits[examples]
+    if config.test_speakers:
+        test = _spoken_by_all(selection, config.test_speakers)
+        return [_fold(1, selection, np.setdiff1d(examples, test), test, config.validation)]
     if config.folds is None and (splits != "").any():
         train, validation, test = (examples[splits == s] for s in ("train", "validation", "test"))
         if not len(train) or not len(test):
@@ -89,6 +97,15 @@ def make_folds(selection: Selection, config: DataConfig) -> list[Fold]:
         _fold(number, selection, np.setdiff1d(examples, test), test, config.validation)
         for number, test in enumerate(tests, 1)
     ]
+
+
+def _spoken_by_all(selection: Selection, speakers: Sequence[str]) -> Examples:
+    known, folder = selection.speakers(selection.examples), selection.records.folder
+    if unknown := [name for name in speakers if name not in known]:
+        raise InputError(f"data.test_speakers: {folder} has no speaker {name_some(unknown)}")
+    if set(known) == set(speakers):
+        raise InputError(f"data.test_speakers: leaves nobody in {folder} to train on")
+    return selection.spoken_by(speakers)
 
 
 def _test_speakers(selection: Selection, count: int | None) -> Sequence[Sequence[str]]:

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
+_SMALL = nn.initializers.normal(0.02)
+
 
 def valid_steps(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch time"]:
     return jnp.arange(size) < lengths[..., None]
@@ -47,10 +49,11 @@ class Linear(nn.Module):
 
     features: int
     dtype: DTypeLike = jnp.float32
+    start: nn.initializers.Initializer = _SMALL
 
     @nn.compact
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        kernel = self.param("kernel", nn.initializers.normal(0.02), (x.shape[-1], self.features))
+        kernel = self.param("kernel", self.start, (x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         rows = x.reshape(-1, x.shape[-1])
         product = matmul(rows, kernel, self.dtype) + bias

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,6 +14,8 @@ from serjax.core.errors import InputError
 from serjax.core.machine import usable_cores
 from serjax.records.clips import Clips
 from serjax.records.order import Plan
+
+Tree = TypeVar("Tree")
 
 _READERS = min(usable_cores(), 8)
 
@@ -26,31 +28,38 @@ def batches(
     weights: Float[np.ndarray, " examples"] | None = None,
 ) -> Iterator[Batch]:
     """NumPy batches in the order of `steps`. `labels` and `weights` have a row a record."""
+    return read_ahead(lambda step: read_batch(clips, plan(step), labels, weights), steps)
+
+
+def read_ahead(read: Callable[[int], Tree], steps: range) -> Iterator[Tree]:
+    """`read(step)` for each step in order. Every step must give the same tree of types."""
+    if not steps:
+        return
+    yield (first := read(steps[0]))
     tf = _tensorflow()
+    blank = [np.zeros(0, leaf.dtype) for leaf in tf.nest.flatten(first)]
     failures: list[InputError] = []
 
-    def fetch(step: int) -> Batch:
+    def fetch(step: int) -> list[np.ndarray]:
         try:
-            return read_batch(clips, plan(step), labels, weights)
+            return tf.nest.flatten(read(step))
         except InputError as error:  # TensorFlow would log it and bury it in an error of its own
             failures.append(error)
-            return read_batch(clips, Plan(0, 0, *np.zeros((2, 0), int)))
-
-    types = [clips.dtype, np.float32, np.int32, np.int32, np.float32]
+            return blank
 
     @tf.autograph.experimental.do_not_convert
     def fetch_tensors(step: Any) -> tuple[Any, ...]:
-        return tuple(tf.numpy_function(fetch, [step], types, stateful=False))
+        return tuple(tf.numpy_function(fetch, [step], [x.dtype for x in blank], stateful=False))
 
     # The parallel map reads ahead by itself. A prefetch would log a warning at every slow step.
     options = tf.data.Options()
     options.experimental_optimization.inject_prefetch = False
-    dataset = tf.data.Dataset.range(steps.start, steps.stop).with_options(options)
+    dataset = tf.data.Dataset.range(steps.start + 1, steps.stop).with_options(options)
     dataset = dataset.map(fetch_tensors, num_parallel_calls=_READERS, deterministic=True)
-    for fields in dataset.as_numpy_iterator():
+    for leaves in dataset.as_numpy_iterator():
         if failures:
             raise failures[0]
-        yield Batch(*fields)
+        yield tf.nest.pack_sequence_as(first, leaves)
 
 
 def read_batch(

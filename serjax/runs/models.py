@@ -20,15 +20,16 @@ class StoredModel(NamedTuple):
     blueprint: dict[str, Any]
     frozen: Variables
     trained: Variables
+    frozen_name: str | None = None  # a digest; an enhancer has nothing frozen
 
 
-def save_model(folder: Path, model: StoredModel, frozen_digest: str, notes: dict[str, Any]) -> None:
+def save_model(folder: Path, model: StoredModel, notes: dict[str, Any]) -> None:
     """Frozen weights are stored once for all folds. model.json comes last: it marks the end."""
-    frozen = Path("..", FROZEN, f"{frozen_digest}.safetensors")
-    if not (folder / frozen).exists():
+    frozen = model.frozen_name and f"../{FROZEN}/{model.frozen_name}.safetensors"
+    if frozen and not (folder / frozen).exists():
         _save_tree((folder / frozen).resolve(), model.frozen)
     _save_tree(folder / _TRAINED_FILE, model.trained)
-    description = {"blueprint": model.blueprint, "frozen": frozen.as_posix(), **notes}
+    description = {"blueprint": model.blueprint, "frozen": frozen, **notes}
     write_json(folder / MODEL_FILE, {"format_version": FORMAT_VERSION, **description})
 
 
@@ -51,8 +52,8 @@ def describe_model(folder: Path) -> dict[str, Any]:
 
 def load_model(folder: Path) -> StoredModel:
     description = describe_model(folder)
-    frozen, trained = folder / description["frozen"], folder / _TRAINED_FILE
-    return StoredModel(description["blueprint"], _load_tree(frozen), _load_tree(trained))
+    frozen = _load_tree(folder / description["frozen"]) if description["frozen"] else {}
+    return StoredModel(description["blueprint"], frozen, _load_tree(folder / _TRAINED_FILE))
 
 
 def _save_tree(path: Path, tree: Variables) -> None:

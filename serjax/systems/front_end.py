@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import scipy.fft
 from jaxtyping import Array, Float
 
 from serjax import dsp
@@ -15,7 +14,6 @@ from serjax.dsp.levels import relative_power
 
 Channels = Float[Array, "channel sample"]
 
-_HOP_SECONDS = 0.008  # a quarter of a frame
 _WPE_DELAY = 2
 # Many channels or few frames get fewer taps: a longer filter would predict some of the speech.
 _WPE_TAPS, _WPE_COEFFICIENTS, _WPE_EVIDENCE = 10, 80, 6
@@ -34,7 +32,7 @@ class Setting:
 
 
 def dereverberate(audio: Channels, setting: Setting) -> Channels:
-    size = _frame_size(setting.rate)
+    size = dsp.frame_size(setting.rate)
     hop = size // 4
     spectrum = dsp.stft(audio, size, hop, setting.length)
     frames = dsp.frame_count(setting.length, size, hop)
@@ -47,7 +45,7 @@ def dereverberate(audio: Channels, setting: Setting) -> Channels:
 def beamform(audio: Channels, setting: Setting) -> Channels:
     if len(audio) == 1:
         return audio
-    size = _frame_size(setting.rate)
+    size = dsp.frame_size(setting.rate)
     hop = size // 2
     spectrum = dsp.stft(audio, size, hop, setting.length)
     frames = dsp.frame_count(setting.length, size, hop)
@@ -77,7 +75,3 @@ def run_stages(audio: Channels, setting: Setting, stages: tuple[str, ...]) -> Ch
     for name in stages:
         audio = STAGES[name](audio, setting)
     return audio
-
-
-def _frame_size(rate: int) -> int:
-    return 4 * scipy.fft.next_fast_len(round(rate * _HOP_SECONDS), real=True)

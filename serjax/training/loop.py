@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from serjax.core.batch import Batch
 from serjax.core.errors import InputError
 from serjax.core.progress import progress_bar
 from serjax.parallel.devices import replicate
@@ -19,7 +18,7 @@ from serjax.runs.checkpoints import Checkpoints
 from serjax.training.board import Board
 from serjax.training.config import TrainConfig
 from serjax.training.optimizer import make_optimizer, schedule
-from serjax.training.step import Scalars, Task, TrainState, Variables, make_step
+from serjax.training.step import Batch, Scalars, Task, TrainState, Variables, make_step
 
 History = list[dict[str, float]]  # the step and the scalars of each evaluation
 

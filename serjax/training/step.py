@@ -9,16 +9,18 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from serjax.core.batch import Batch
+from serjax.core.batch import Batch as Clips
+from serjax.core.scenes import Scenes
 from serjax.parallel.devices import deal, global_sum, parallel_step
 
+Batch = Clips | Scenes
 Variables = dict[str, Any]  # Flax collections: `params`, and any that a forward pass updates
 Scalars = dict[str, Float[Array, ""]]
 
 
 class Task(Protocol):
     def measure(
-        self, variables: Variables, batch: Batch, rows: Int[Array, " batch"], key: PRNGKeyArray
+        self, variables: Variables, batch: Any, rows: Int[Array, " batch"], key: PRNGKeyArray
     ) -> tuple[dict[str, Float[Array, " batch"]], Variables]:
         """Each example's `loss` and other metrics, and the collections that changed.
 

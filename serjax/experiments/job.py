@@ -1,0 +1,140 @@
+"""One call of `serjax train`: what it does for each fold, whatever the task."""
+
+import abc
+import dataclasses
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from serjax.core.config import to_plain
+from serjax.core.errors import InputError
+from serjax.core.files import atomic
+from serjax.experiments.config import BaseConfig
+from serjax.experiments.heard import Heard, write_heard
+from serjax.experiments.results import Scored
+from serjax.experiments.splits import Examples, Fold, Selection
+from serjax.runs.folder import Run
+from serjax.runs.layout import CACHE, FINAL, SCORES_FILE, fold_name
+from serjax.runs.models import StoredModel, describe_model, save_model
+from serjax.training.loop import Fit
+from serjax.training.step import Variables
+
+
+def cache_folder(config: BaseConfig, run: Run) -> Path:
+    return Path(config.data.cache).expanduser() if config.data.cache else run.folder / CACHE
+
+
+class Job(abc.ABC):
+    """A task's subclass fits, scores and stores models. A `fold` of None is the final fit."""
+
+    def __init__(
+        self, config: BaseConfig, run: Run, selection: Selection, folds: list[Fold]
+    ) -> None:
+        self.run, self.selection, self.folds = run, selection, folds
+        self.cache, self._config = cache_folder(config, run), config
+
+    @abc.abstractmethod
+    def check(self, fold: Fold | None) -> None:
+        """Refuses, before any training, a fit that could not be made."""
+
+    @abc.abstractmethod
+    def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
+        """Adds to the two configs: where files were found, and what must not change."""
+
+    @abc.abstractmethod
+    def fit(
+        self,
+        fold: Fold | None,
+        examples: Examples,
+        folder: Path,
+        validation: Examples | None = None,
+        steps: int | None = None,
+    ) -> Fit: ...
+
+    @abc.abstractmethod
+    def score(self, fold: Fold, trained: Variables) -> np.ndarray:
+        """A row for each of the fold's test examples."""
+
+    @abc.abstractmethod
+    def stored(self, fold: Fold | None, trained: Variables) -> tuple[StoredModel, Heard]:
+        """The model, and whom it had heard before this fit."""
+
+    @abc.abstractmethod
+    def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]: ...
+
+    def start(self, folds: list[Fold]) -> None:
+        for fold in folds:
+            self.check(fold)
+        records = self.selection.records
+        if self.run.folder.resolve().is_relative_to(records.folder.resolve()):
+            raise InputError(f"{self.run.folder}: lies inside the records; choose another --out")
+        resolved, identity = to_plain(self._config), to_plain(self._config)
+        resolved["data"]["records"] = str(records.folder)
+        if self._config.data.cache:
+            resolved["data"]["cache"] = str(self.cache.absolute())
+        # Files may move and a final fit may be added later. Contents may not change.
+        del identity["data"]["records"], identity["data"]["cache"], identity["train"]["final"]
+        identity["the records' fingerprint"] = records.fingerprint
+        self.describe(resolved, identity)
+        speakers = [
+            {part: self.selection.speakers(getattr(fold, part)) for part in ("validation", "test")}
+            for fold in self.folds
+        ]
+        self.run.start(resolved, identity | {"folds": speakers}, labels=self.selection.labels)
+
+    def train_fold(self, fold: Fold) -> None:
+        with self.run.claim(fold_name(fold.number)) as folder:
+            if self.run.finished(folder.name):
+                return
+            fit = self._fit_fold(fold, folder)
+            scores = self.score(fold, fit.variables)
+            with atomic(folder / SCORES_FILE) as partial:
+                np.save(partial, scores)
+            self._save(folder, fold, fit, np.union1d(fold.train, fold.validation))
+
+    def train_final(self) -> None:
+        """With nobody left to validate on, it stops where the folds typically did."""
+        with self.run.claim(FINAL) as folder:
+            if self.run.finished(FINAL):
+                return
+            models = [describe_model(self.run.folder / fold_name(f.number)) for f in self.folds]
+            steps = statistics.median_high(model["step"] for model in models)
+            examples = self.selection.examples
+            self._save(folder, None, self.fit(None, examples, folder, steps=steps), examples)
+
+    def pool(self) -> dict[str, Any]:
+        with self.run.exclusive():
+            scored, missing = [], []
+            for fold in self.folds:
+                name = fold_name(fold.number)
+                if self.run.finished(name):
+                    scores = _read_scores(self.run.folder / name / SCORES_FILE)
+                    scored.append(Scored(str(fold.number), fold.test, scores))
+                else:
+                    missing.append(name)
+            return self.report(scored, missing)
+
+    def _fit_fold(self, fold: Fold, folder: Path) -> Fit:
+        """Validation speakers choose the step. With `train.refit` they then join the training."""
+        if not len(fold.validation):
+            return self.fit(fold, fold.train, folder)
+        if not self._config.train.refit:
+            return self.fit(fold, fold.train, folder, fold.validation)
+        search = self.fit(fold, fold.train, folder / "search", fold.validation)
+        refit = self.fit(fold, np.union1d(fold.train, fold.validation), folder, steps=search.step)
+        return dataclasses.replace(refit, history=search.history)
+
+    def _save(self, folder: Path, fold: Fold | None, fit: Fit, heard: Examples) -> None:
+        model, earlier = self.stored(fold, fit.variables)
+        write_heard(folder, self.selection.records, heard, earlier)
+        save_model(folder, model, {"step": fit.step, "history": fit.history})
+
+
+def _read_scores(path: Path) -> np.ndarray:
+    try:
+        return np.load(path)
+    except (EOFError, ValueError) as error:
+        raise InputError(f"{path}: is damaged; delete its fold's folder to train again") from error

@@ -1,0 +1,116 @@
+"""Trains a recogniser."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.config import to_plain
+from serjax.core.errors import look_up
+from serjax.experiments.config import Config
+from serjax.experiments.heard import Heard
+from serjax.experiments.job import Job
+from serjax.experiments.results import Scored, write_results
+from serjax.experiments.scoring import Scorer
+from serjax.experiments.splits import Examples, Fold, make_folds, select
+from serjax.experiments.starts import Starts
+from serjax.metrics.classification import accuracy_scores, balanced_weights
+from serjax.models.emotion import EmotionModel
+from serjax.parallel.devices import replicate
+from serjax.preparation.cache import cached_inputs
+from serjax.records.clips import Clips
+from serjax.records.index import open_records
+from serjax.records.order import TrainingOrder, bucket_sizes
+from serjax.records.pipeline import batches
+from serjax.runs.folder import Run
+from serjax.runs.models import StoredModel
+from serjax.systems.recognition import System, Variables
+from serjax.training.loop import Fit, Trainer
+from serjax.training.tasks import TASKS
+
+
+class RecognitionJob(Job):
+    """Its fits share their compiled programs, which a finished run never makes."""
+
+    def __init__(self, config: Config, run: Run) -> None:
+        self._task = look_up(TASKS, config.task, "task")
+        selection = select(open_records(Path(config.data.records).expanduser()), config.data)
+        super().__init__(config, run, selection, make_folds(selection, config.data))
+        self.config, self._starts = config, Starts(config, selection)
+
+    @functools.cached_property
+    def _model(self) -> EmotionModel:
+        return self._starts.of(self.folds[0]).system.blueprint.module()
+
+    @functools.cached_property
+    def _trainer(self) -> Trainer:
+        config = self.config
+        return Trainer(self._task(self._model, config.train), config.train, config.seed)
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._model, self.config.train.micro_batch_size)
+
+    def check(self, fold: Fold | None) -> None:
+        self._starts.source(fold)
+
+    def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
+        identity["the encoder's digest"] = self._starts.of(self.folds[0]).digest
+
+    def fit(
+        self,
+        fold: Fold | None,
+        examples: Examples,
+        folder: Path,
+        validation: Examples | None = None,
+        steps: int | None = None,
+    ) -> Fit:
+        trainer, start = self._trainer, self._starts.of(fold).system
+        config, targets, clips = self.config, self.selection.targets, self._inputs(start)
+        lengths = np.minimum(clips.lengths, self._crop_steps(start))
+        sizes = bucket_sizes(lengths[clips.of(self.selection.examples)], config.data.buckets)
+        order = TrainingOrder(clips, examples, sizes, config.train.batch_size, config.seed)
+        weights = np.ones(len(targets), np.float32)
+        if config.train.class_weights == "balanced":
+            weights[examples] = balanced_weights(targets[examples])
+        source = functools.partial(batches, clips, order, labels=targets, weights=weights)
+        validate = (
+            None if validation is None else functools.partial(self._validate, clips, validation)
+        )
+        return trainer.fit(start.trained, source, folder, validate, steps)
+
+    def score(self, fold: Fold, trained: Variables) -> Float[np.ndarray, "examples labels"]:
+        clips = self._inputs(self._starts.of(fold).system)
+        return self._scorer(replicate(trained), clips, fold.test)
+
+    def stored(self, fold: Fold | None, trained: Variables) -> tuple[StoredModel, Heard]:
+        start = self._starts.of(fold)
+        system = start.system
+        model = StoredModel(
+            to_plain(system.blueprint), system.frozen, trained, system.frozen_digest
+        )
+        return model, start.heard
+
+    def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]:
+        return write_results(self.run.folder, self.selection, scored, missing)
+
+    def _inputs(self, system: System) -> Clips:
+        return cached_inputs(system, self.selection.records, self.selection.examples, self.cache)
+
+    def _crop_steps(self, system: System) -> int:
+        """`data.crop_seconds` in the steps of whatever the frozen stage yields."""
+        waveform = np.zeros((1, int(self.config.data.crop_seconds * SAMPLE_RATE) or 1), np.float32)
+        stage = functools.partial(self._model.apply, method="frozen_stage")
+        return jax.eval_shape(stage, system.frozen, waveform, np.ones(1, np.int32))[0].shape[1]
+
+    def _validate(self, clips: Clips, examples: Examples, trained: Variables) -> dict[str, float]:
+        scores, truth = self._scorer(trained, clips, examples), self.selection.targets[examples]
+        losses = -np.log(np.maximum(scores[np.arange(len(truth)), truth], 1e-12))
+        balanced = self.config.train.class_weights == "balanced"
+        loss = np.average(losses, weights=balanced_weights(truth) if balanced else None)
+        return {"loss": float(loss), **accuracy_scores(truth, scores.argmax(1))}

@@ -1,0 +1,86 @@
+"""A folder of noise clips, and which of them each part of a fold may hear."""
+
+import dataclasses
+import hashlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float32, Int
+
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.errors import InputError
+from serjax.core.machine import usable_cores
+from serjax.core.progress import notify
+from serjax.media.audio import SOUND_SUFFIXES, open_audio, resample
+
+Sound = Float32[np.ndarray, " samples"]
+
+_LONGEST_SECONDS = 60  # of each file
+_MOST_HOURS = 24  # all of it is held in memory, at 230 MB an hour
+_AUDIBLE = 3e-3  # of a clip's peak
+_FEWEST_SHARES = 8
+# ESC-50 names the cuts of one recording 1-100032-A-0, 1-100032-B-0 and so on.
+_CUT_OF_A_RECORDING = re.compile(r"(\d+-\d+)-[A-Z](-\d+)?")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Noise:
+    folder: Path
+    sounds: list[Sound]
+    recordings: Int[np.ndarray, " sounds"]  # numbered from 0, in an order that looks random
+    fingerprint: str
+
+    def parts(self, fold: int, folds: int) -> dict[str, list[Sound]]:
+        """The sounds of `train`, `validation` and `test`. No recording is in two of them."""
+        count = self.recordings.max() + 1
+        if count < 3:
+            raise InputError(
+                f"{self.folder}: has {count} noise recordings; training, validation and test "
+                "each need their own"
+            )
+        shares = (self.recordings - (fold - 1)) % min(count, max(folds, _FEWEST_SHARES))
+        members = {"test": shares == 0, "validation": shares == 1, "train": shares > 1}
+        return {part: [self.sounds[i] for i in np.flatnonzero(x)] for part, x in members.items()}
+
+
+def load_noise(folder: Path) -> Noise:
+    """Every sound file at any depth, less the silence at its ends. Unusable ones are named."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder of noise clips")
+    paths = [path for path in sorted(folder.rglob("*")) if path.suffix.lower() in SOUND_SUFFIXES]
+    paths = [path for path in paths if path.is_file() and not path.name.startswith(".")]
+    sounds: dict[str, Sound] = {}
+    names, samples = [], 0
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for path, sound in zip(paths, pool.map(_read, paths), strict=True):
+            if isinstance(sound, InputError):
+                notify(f"skipped {sound}")
+            elif (digest := hashlib.sha256(sound.data).hexdigest()) not in sounds:
+                sounds[digest], samples = sound, samples + len(sound)
+                cut = _CUT_OF_A_RECORDING.fullmatch(path.stem)
+                names.append(cut[1] if cut else path.relative_to(folder).as_posix())
+            if samples > _MOST_HOURS * 3600 * SAMPLE_RATE:
+                pool.shutdown(cancel_futures=True)
+                raise InputError(f"{folder}: has over {_MOST_HOURS} hours of noise; choose fewer")
+    if not sounds:
+        raise InputError(f"{folder}: has no usable sound file")
+    hashed = [hashlib.sha256(name.encode(errors="replace")).hexdigest() for name in names]
+    # Lossy decoders differ in their last digits between machines, so samples stay out of this.
+    fingerprint = hashlib.sha256("".join(hashed).encode()).hexdigest()[:16]
+    recordings = np.unique(hashed, return_inverse=True)[1]
+    return Noise(folder, list(sounds.values()), recordings, fingerprint)
+
+
+def _read(path: Path) -> Sound | InputError:
+    try:
+        with open_audio(path) as reader:
+            first = next(reader.blocks(_LONGEST_SECONDS * reader.rate))
+            sound = resample(first[first.var(axis=1).argmax()], reader.rate, SAMPLE_RATE)
+    except InputError as error:
+        return error
+    audible = np.flatnonzero(np.abs(sound) > _AUDIBLE * np.abs(sound).max(initial=0))
+    if len(audible) < 2:
+        return InputError(f"{path}: is silent")
+    return np.ascontiguousarray(sound[audible[0] : audible[-1] + 1], np.float32)

@@ -1,0 +1,1 @@
+"""Banks of room responses, simulated or measured."""

@@ -1,0 +1,1 @@
+"""Measured responses, in the place of simulated ones."""

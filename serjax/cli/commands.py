@@ -7,9 +7,11 @@ import typer
 from typer import Argument, Option
 
 from serjax.cli import options
+from serjax.cli.enhance import enhance
 from serjax.cli.output import Format, print_metrics, print_predictions
 from serjax.cli.score import score
-from serjax.core.errors import InputError
+from serjax.cli.simulate import simulate
+from serjax.core.progress import notify
 
 app = typer.Typer(
     help="Speech emotion recognition for noisy, crowded rooms.",
@@ -72,7 +74,7 @@ def predict(
     files: options.Files,
     model: Annotated[Path | None, Option(help="A run, or one of its folds.")] = None,
     enhancer: Annotated[
-        str | None, Option(help="'none' takes the first live microphone as it is.")
+        str | None, Option(help="A run that trained one, or 'none' for the first live microphone.")
     ] = None,
     array: options.Array = None,
     direction: options.Direction = None,
@@ -84,39 +86,15 @@ def predict(
     from serjax.inference.enhancer import Enhancer
     from serjax.inference.recognizer import Recognizer
 
-    if enhancer not in (None, "none"):
-        raise InputError(f"--enhancer {enhancer}: leave it out to enhance, or give 'none'")
     recordings = options.recordings(files, channels, per_microphone)
-    front_end = Enhancer.of(array, direction, () if enhancer else None)
+    stages, run = ((), None) if enhancer == "none" else (None, enhancer)
+    front_end = Enhancer.of(array, direction, stages, run, notify)
     recognizer = Recognizer.load(model)
     results = recognizer.predict_recordings(recordings, front_end)
     print_predictions([each.name for each in recordings], results, recognizer.labels, format)
     options.exit_on_errors(results)
 
 
-@app.command()
-def enhance(
-    files: options.Files,
-    out: Annotated[Path, Option(help="A sound file, or a folder for one WAV an input.")],
-    array: options.Array = None,
-    direction: options.Direction = None,
-    stages: Annotated[
-        str | None,
-        Option(help="The stages to run, in order. Default: wpe,mvdr, but none for one channel."),
-    ] = None,
-    channels: options.Channels = None,
-    per_microphone: options.PerMicrophone = False,
-) -> None:
-    """Turn multi-channel recordings into one channel of the wanted talker."""
-    from serjax.inference.enhanced_files import enhance_recordings
-    from serjax.inference.enhancer import Enhancer
-
-    recordings = options.recordings(files, channels, per_microphone)
-    results = enhance_recordings(recordings, out, Enhancer.of(array, direction, stages))
-    for result in results:
-        if isinstance(result, Path):
-            print(result)
-    options.exit_on_errors(results)
-
-
+app.command()(enhance)
+app.command()(simulate)
 app.command()(score)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Sound or video files.")]
 Array = Annotated[
-    str | None, Option(help="A preset (linear15), or a file with x y z in metres on each line.")
+    str | None,
+    Option(help="A preset (linear15, respeaker4, respeaker6), or a file with x y z lines."),
 ]
 Direction = Annotated[
     float | None, Option(help="The talker's azimuth in degrees, from +x toward +y. Needs --array.")
@@ -32,7 +33,7 @@ PerMicrophone = Annotated[
 def recordings(files: list[Path], channels: str | None, per_microphone: bool) -> list["Recording"]:
     from serjax.media.recording import Recording
 
-    tracks = None if channels is None else _track_numbers(channels)
+    tracks = None if channels is None else track_numbers(channels)
     groups = [_in_numeric_order(files)] if per_microphone else [[file] for file in files]
     return [Recording(tuple(group), tracks) for group in groups]
 
@@ -57,7 +58,7 @@ def _in_numeric_order(files: list[Path]) -> list[Path]:
     return sorted(files, key=numbers.__getitem__) if expanded and uneven else files
 
 
-def _track_numbers(text: str) -> tuple[int, ...]:
+def track_numbers(text: str) -> tuple[int, ...]:
     numbers: list[int] = []
     for part in text.split(","):
         span = re.fullmatch(r"\s*([1-9]\d{0,2})(?:-([1-9]\d{0,2}))?\s*", part)

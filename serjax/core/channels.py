@@ -35,9 +35,12 @@ def live_channels(audio: Audio) -> Int[np.ndarray, " live"]:
     return live[distinct][hearing] if hearing.mean() > 0.5 else live[distinct]
 
 
-def share_a_room(audio: Audio) -> bool:
-    """Whether any two channels hear the same sound. The two sides of a call do not."""
-    return bool(_are_related(_spectra(_loudest_frames(audio))).any())
+def share_a_room(audio: Audio, unsure: bool = True) -> bool:
+    """Whether any two channels hear the same sound. The two sides of a call do not.
+
+    `unsure` is the answer for audio that is too short to tell.
+    """
+    return bool(_are_related(_spectra(_loudest_frames(audio)), unsure).any())
 
 
 def _loudest_frames(audio: Audio) -> Frames:
@@ -69,16 +72,15 @@ def _are_copies(spectra: Spectra) -> Pairs:
     return products**2 >= (1 - _COPY_MISMATCH) * np.outer(power, power)
 
 
-def _are_related(spectra: Spectra) -> Pairs:
+def _are_related(spectra: Spectra, unsure: bool = True) -> Pairs:
     """Whether two channels keep a steadier phase difference than chance, across the lower band.
 
-    One frequency can count only so much, or mains hum would relate any two channels. Audio too
-    short to tell counts as related.
+    One frequency can count only so much, or mains hum would relate any two channels.
     """
     others = ~np.eye(len(spectra), dtype=bool)
     sounding = (spectra != 0).any(axis=-1).astype(float)
     if sounding.any(axis=0).sum() < _FEWEST_FRAMES:
-        return others
+        return others & unsure
     lower = spectra[..., 2 : spectra.shape[-1] // 4].transpose(2, 0, 1)
     phases = lower / np.maximum(np.abs(lower), 1e-300)
     agreement = np.abs(phases @ phases.conj().swapaxes(1, 2)) ** 2

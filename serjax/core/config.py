@@ -72,17 +72,27 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_config(kind: type[Config], path: epath.PathLike, overrides: Sequence[str] = ()) -> Config:
+def load_config(
+    kind: type[Config], path: epath.PathLike | None, overrides: Sequence[str] = ()
+) -> Config:
+    """With no file, the overrides are all there is."""
     # A section that is absent, or whose keys are all commented out, takes its defaults.
     sections = [name for name, field in _fields(kind) if dataclasses.is_dataclass(field.type)]
     values: dict[str, Any] = {name: {} for name in sections if "." not in name}
     written = read_values(path, overrides)
     values |= {k: v for k, v in written.items() if v is not None or k not in values}
-    return build(kind, values, str(path))
+    return build(kind, values, str(path or "the settings"))
 
 
-def read_values(path: epath.PathLike, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def read_values(path: epath.PathLike | None, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The file's keys after the overrides, as text."""
+    values = {} if path is None else _read_file(path)
+    for override in overrides:
+        _apply(values, override)
+    return values
+
+
+def _read_file(path: epath.PathLike) -> dict[str, Any]:
     try:
         text = epath.Path(path).read_bytes()
     except OSError as error:
@@ -99,8 +109,6 @@ def read_values(path: epath.PathLike, overrides: Sequence[str] = ()) -> dict[str
         if name in section:
             raise InputError(f"{path}: the key '{key}' appears twice")
         section[name] = values.pop(key)
-    for override in overrides:
-        _apply(values, override)
     return values
 
 

@@ -4,12 +4,13 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from serjax.core.audio import SPEED_OF_SOUND
 from serjax.core.errors import InputError, suggest
 
 ArraySpec = str | os.PathLike[str] | ArrayLike
@@ -65,6 +66,17 @@ def microphone_tracks(spec: ArraySpec | None, tracks: int) -> tuple[int, ...] | 
     if preset is None or preset.tracks != tracks:
         return None
     return tuple(range(preset.first_microphone, preset.first_microphone + len(preset.positions)))
+
+
+def plane_wave_delays(positions: Any, azimuth: Any) -> Any:
+    """(*azimuths, channel) for a far source level with the array, in degrees from +x toward +y.
+
+    NumPy positions give a NumPy result, and JAX positions can be traced.
+    """
+    xp = positions.__array_namespace__()
+    angle = xp.radians(xp.asarray(azimuth))[..., None]
+    x, y, _ = (positions.mean(axis=0) - positions).T
+    return (xp.cos(angle) * x + xp.sin(angle) * y) / SPEED_OF_SOUND
 
 
 def _read_rows(path: Path) -> list[list[float]]:

@@ -3,14 +3,17 @@
 Training, evaluation, prediction and enhancement all cut by the one rule here.
 """
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from serjax.core.audio import SAMPLE_RATE
+from serjax.core.machine import map_ahead
 
 Audio = Float[np.ndarray, "*channels samples"]
 
@@ -25,18 +28,55 @@ def piece_edges(samples: int, size: int = PIECE_SAMPLES) -> Int[np.ndarray, " ed
     return edges
 
 
-def cut(blocks: Iterable[Audio], size: int = PIECE_SAMPLES, overlap: int = 0) -> Iterator[Audio]:
-    """The same pieces from a stream. Each but the last runs `overlap` samples into the next."""
+@dataclasses.dataclass(frozen=True)
+class Cutting:
+    """How `drive` cuts a stream, in samples."""
+
+    size: int
+    fade: int  # into the next piece
+    context: int = 0  # before each piece, which is heard again but not put out
+    live: bool = False  # each piece goes as soon as it is whole
+    at_once: int = 1  # pieces that are worked on side by side
+
+
+def drive(
+    blocks: Iterable[Audio], cutting: Cutting, plan: Callable[[Audio], Callable[[], Audio]]
+) -> Iterator[Audio]:
+    """The one driver for long files and live streams. The result is as long as the input.
+
+    `plan` sees the pieces in order, and returns the work that gives each one's output.
+    """
+
+    def after_silence() -> Iterator[Audio]:
+        for number, block in enumerate(blocks):
+            if cutting.context and not number:
+                yield np.zeros((*block.shape[:-1], cutting.context), block.dtype)
+            yield block
+
+    pieces = cut(after_silence(), cutting.size, cutting.context + cutting.fade, cutting.live)
+    outputs = map_ahead(operator.call, map(plan, pieces), cutting.at_once, cutting.at_once - 1)
+    return crossfade((output[..., cutting.context :] for output in outputs), cutting.fade)
+
+
+def cut(
+    blocks: Iterable[Audio], size: int = PIECE_SAMPLES, overlap: int = 0, live: bool = False
+) -> Iterator[Audio]:
+    """The same pieces from a stream. Each but the last runs `overlap` samples into the next.
+
+    A `live` stream cannot wait to see which pieces are the last two, so its last may be a scrap.
+    """
     waiting: list[Audio] = []
+    needed = size + overlap if live else 2 * size + 1
     for block in blocks:
         waiting.append(block)
-        while sum(each.shape[-1] for each in waiting) > 2 * size:
+        while sum(each.shape[-1] for each in waiting) >= needed:
             audio = _joined(waiting)
             yield audio[..., : size + overlap]
             waiting = [audio[..., size:]]
     if waiting:
         audio = _joined(waiting)
-        for start, stop in itertools.pairwise(piece_edges(audio.shape[-1], size)):
+        edges = piece_edges(audio.shape[-1], size + overlap * live)
+        for start, stop in itertools.pairwise(edges):
             yield audio[..., start : stop + overlap]
 
 
@@ -54,10 +94,15 @@ def crossfade(pieces: Iterable[Audio], overlap: int) -> Iterator[Audio]:
         yield tail
 
 
-def pad_to_bucket(audio: Audio, longest: int) -> Audio:
-    """Pads to one of nine lengths: `longest`, and each 1.41 times shorter than the one before."""
-    rung = min(math.floor(2 * math.log2(longest / audio.shape[-1])), 8)
-    padded = np.zeros((*audio.shape[:-1], math.ceil(longest * 2 ** (-rung / 2))), np.float32)
+def bucket_size(samples: int, longest: int) -> int:
+    """One of nine lengths: `longest`, and each 1.41 times shorter than the one before."""
+    rung = min(math.floor(2 * math.log2(longest / samples)), 8)
+    return math.ceil(longest * 2 ** (-rung / 2))
+
+
+def pad_to_bucket(audio: Audio, longest: int, least: int = 0) -> Audio:
+    size = bucket_size(max(audio.shape[-1], least), longest)
+    padded = np.zeros((*audio.shape[:-1], size), np.float32)
     padded[..., : audio.shape[-1]] = audio
     return padded
 

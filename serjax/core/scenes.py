@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 
 class Room(NamedTuple):
-    """An array's responses to three sources: two talkers, then a noise. A bank is a stack of them."""
+    """An array's responses to two talkers and a noise. A bank is a stack of them."""
 
     responses: Float[np.ndarray | Array, "*rooms 3 channel tap"]
     direct_paths: Float[np.ndarray | Array, "*rooms 3 channel early_tap"]  # their anechoic twins

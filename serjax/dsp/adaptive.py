@@ -52,13 +52,12 @@ def online_wpe(
     rows = _rows(rows, spectrum)
 
     def one_bin(signal: Array, weights: Weights, frames: Array, count: Array, sums: Sums) -> tuple:
-        observed = planes.to_planes(signal)
-        past, lags = _stacked(observed, count, rows, delay=1)
-        joint = jnp.concatenate([past, observed], axis=2)
+        past, lags = _stacked(signal, count, rows, delay=1)
+        joint = planes.to_planes(jnp.concatenate([past, signal]))
         sums = _add(sums, planes.gram(joint, weights)[:rows])
         loading = jnp.where(lags < frames // (_WPE_EVIDENCE * count), _WPE_LOADING, _OFF)
         filters = _solve(sums[:, :rows], sums[:, rows:], loading)
-        return planes.from_planes(observed - planes.transform(filters.conj().T, past)), sums
+        return _filtered(jnp.concatenate([-filters, jnp.eye(len(signal))]), joint), sums
 
     with jax.named_scope("online_wpe"):
         return _each_bin(one_bin, spectrum, rows, (weights,), (frames, channels), earlier)
@@ -79,7 +78,7 @@ def online_mvdr(
         shared = (filters.conj() * speech[:, :1]).real.sum()
         power = (filters.conj() * solvers.matmul(speech, filters)).real.sum()
         filters *= shared / (power + 1e-12)
-        return planes.from_planes(planes.transform(filters.conj().T, observed))[0], sums
+        return _filtered(filters, observed)[0], sums
 
     with jax.named_scope("online_mvdr"):
         return _each_bin(one_bin, spectrum, 2 * count, (target, noise), (), earlier)
@@ -106,11 +105,12 @@ def online_wiener(
     def one_bin(
         signal: Array, estimate: Array, weights: Weights, loading: Array, count: Array, sums: Sums
     ) -> tuple:
-        stack, lags = _stacked(planes.to_planes(signal), count, rows, delay=0)
-        joint = jnp.concatenate([stack, planes.to_planes(estimate[None])], axis=2)
+        stack, lags = _stacked(signal, count, rows, delay=0)
+        joint = planes.to_planes(jnp.concatenate([stack, estimate[None]]))
         sums = _add(sums, planes.gram(joint, weights)[:rows])
-        filters = _solve(sums[:, :rows], sums[:, rows:], jnp.where(lags == 0, *loading))
-        return planes.from_planes(planes.transform(filters.conj().T, stack))[0], sums
+        by_row = jnp.where(lags == 0, loading[0], loading[1])
+        filters = _solve(sums[:, :rows], sums[:, rows:], by_row)
+        return _filtered(jnp.pad(filters, ((0, 1), (0, 0))), joint)[0], sums
 
     with jax.named_scope("online_wiener"):
         by_bin = (estimate, weights, loading)
@@ -140,18 +140,26 @@ def _each_bin(
     return map_bins(keeping_sums_if_wanted, spectrum, copies, *arguments)
 
 
-def _stacked(observed: Planes, count: Array, rows: int, delay: int) -> tuple[Planes, Array]:
+def _stacked(
+    signal: Complex[Array, "channel time"], count: Array, rows: int, delay: int
+) -> tuple[Complex[Array, "rows time"], Int[Array, " rows"]]:
     """Delayed copies of the real channels, newest first, and the lag of each row.
 
     The count may be traced, so that one program trains on arrays of every size.
     """
-    _, frames, width = observed.shape
     lags, channels = jnp.divmod(jnp.arange(rows), jnp.maximum(count, 1))
-    used = lags < lag_count(rows, count)
-    times = jnp.arange(frames)[:, None] - delay - lags
-    flat = observed.reshape(2, -1)
-    picked = flat.at[:, jnp.maximum(times, 0) * width + channels].get(mode="promise_in_bounds")
-    return jnp.where(used & (times >= 0), picked, 0), lags
+    # A row that is left over reads the channel of zeros that is added here.
+    channels = jnp.where(lags < lag_count(rows, count), channels, len(signal))
+    padded = jnp.pad(signal, ((0, 1), (MOST_LAGS + delay, 0)))
+
+    def row(channel: Array, lag: Array) -> Array:
+        return jax.lax.dynamic_slice(padded, (channel, MOST_LAGS - lag), (1, signal.shape[1]))[0]
+
+    return jax.vmap(row)(channels, jnp.minimum(lags, MOST_LAGS)), lags
+
+
+def _filtered(filters: Columns, signal: Planes) -> Complex[Array, "columns time"]:
+    return planes.from_planes(planes.transform(filters.conj().T, signal))
 
 
 def _add(earlier: Sums, new: Array) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Complex, Float
 
-from serjax.core.audio import SPEED_OF_SOUND
-from serjax.core.geometry import Positions
+from serjax.core.geometry import plane_wave_delays
 from serjax.dsp import planes, solvers
 from serjax.dsp.bins import as_spectrum, map_bins, valid_frames
 from serjax.dsp.planes import Weights
@@ -26,22 +25,12 @@ class Bearings(NamedTuple):
     wanted: Bool[np.ndarray, "*batch bearing"]
 
 
-def plane_wave_delays(positions: Any, azimuth: ArrayLike) -> Any:
-    """(*azimuths, channel) for a far source level with the array, in degrees from +x toward +y.
-
-    NumPy positions give a NumPy result, and JAX positions can be traced.
-    """
-    xp = positions.__array_namespace__()
-    angle = xp.radians(xp.asarray(azimuth))[..., None]
-    x, y, _ = (positions.mean(axis=0) - positions).T
-    return (xp.cos(angle) * x + xp.sin(angle) * y) / SPEED_OF_SOUND
-
-
-def bearings(positions: Positions, azimuth: float) -> Bearings:
+def bearings(positions: Any, azimuth: Any) -> Bearings:
     """The talker has `azimuth`, its neighbours, and all that the array cannot tell from them."""
     delays = plane_wave_delays(positions, azimuth + np.arange(_BEARINGS) * 360 / _BEARINGS)
-    distances = np.linalg.norm(delays - delays[0], axis=1)
-    return Bearings(delays.astype(np.float32), distances <= 1.01 * distances[[1, -1]].max())
+    distances = ((delays - delays[0]) ** 2).sum(axis=1) ** 0.5
+    nearest = distances[np.array([1, -1])].max()
+    return Bearings(delays.astype(np.float32), distances <= 1.01 * nearest)
 
 
 @jax.jit

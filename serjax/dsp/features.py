@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Complex, Float, Int
 
+from serjax.core.geometry import plane_wave_delays
 from serjax.dsp.bins import valid_frames
-from serjax.dsp.directions import plane_wave_delays
 
 Spectra = Complex[Array, "batch frequency channel time"]
 Pairs = Int[Array, "batch pair 2"]  # a microphone paired with itself is padding

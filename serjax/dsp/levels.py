@@ -11,6 +11,8 @@ Spectrum = Complex[Array, "*batch frequency channel time"]
 Points = Float[Array, "*batch frequency time"]
 Flags = Bool[Array, "*batch frequency time"]
 
+# Weighing a point by this power of its level keeps a few loud frames from ruling a covariance.
+COMPRESSION = -0.3
 _SILENT_POWER = 1e-12  # of the bin's loudest value
 
 

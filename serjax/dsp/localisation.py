@@ -8,8 +8,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Complex, Float
 
+from serjax.core.geometry import plane_wave_delays
 from serjax.dsp.bins import as_spectrum, valid_frames
-from serjax.dsp.directions import plane_wave_delays
 from serjax.dsp.levels import Points
 
 Half = Float[Array, "*batch bearing time"]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -93,7 +93,7 @@ def mix(scenes: Scenes, keys: PRNGKeyArray, config: MixingConfig) -> Mixture:
         return jax.lax.platform_dependent((scenes, keys), cpu=in_turn, default=jax.vmap(one))
 
 
-def _mix(scene: Scenes, draw: _Draws, config: MixingConfig) -> Mixture:
+def _mix(scene: Any, draw: _Draws, config: MixingConfig) -> Mixture:
     sounds, length = voices.vary(
         scene.sounds, scene.lengths, draw.key("voices"), config.speed, config.timbre
     )
@@ -139,7 +139,7 @@ def _mix(scene: Scenes, draw: _Draws, config: MixingConfig) -> Mixture:
 
     switch = turn * length + draw.uniform("switch", -_TURN_OVERLAP, _TURN_OVERLAP)
     second = turns & (jnp.arange(frame_count(len(time), 2 * _HOP, _HOP)) * _HOP > switch)
-    told = jnp.where(second, *_told_azimuths(room.azimuths[:2], draw, config)[::-1])
+    told = _told_azimuths(room.azimuths[:2], draw, config)[second.astype(int)]
     return Mixture(
         (audio + noise * real[:, None]) * inside,
         direct[0] * inside,
@@ -153,7 +153,7 @@ def _mix(scene: Scenes, draw: _Draws, config: MixingConfig) -> Mixture:
     )
 
 
-def _as_built(room: Room, draw: _Draws, config: MixingConfig, close: Array) -> Room:
+def _as_built(room: Room, draw: _Draws, config: MixingConfig, close: Array) -> Any:
     """With each microphone's own gain and, for a close talker, less of the reverberation."""
     responses, direct = (jnp.asarray(x, jnp.float32) for x in (room.responses, room.direct_paths))
     if config.close:

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Array, Complex, Float, Int
 
 from serjax.core.cue import Cue
+from serjax.core.geometry import plane_wave_delays
 from serjax.dsp import planes
 from serjax.dsp.adaptive import Beam, Sums
 from serjax.dsp.bins import map_bins
-from serjax.dsp.directions import plane_wave_delays, whitened_beams
+from serjax.dsp.directions import whitened_beams
 from serjax.dsp.levels import Points, Spectrum
 from serjax.dsp.planes import Weights
 
@@ -89,7 +90,7 @@ def _survey(
 def _delay_gaps(
     delays: Float[Array, "batch bearing channel"], real: Array, steps: Int[Array, "batch time"]
 ) -> Float[Array, "batch offset time"]:
-    """The deviation over microphones of the change in delay, from the talker's bearing to others."""
+    """How much the delays change from the talker's bearing to others, as a deviation."""
     turned = jnp.stack(
         [jnp.roll(delays, sign * _RESOLVED[i], 1) for i in (0, 1) for sign in (1, -1)]
     )

@@ -1,4 +1,4 @@
-"""Makes one corpus sound like many, so that an enhancer does not learn its voices and microphone."""
+"""Makes one corpus sound like many, so that an enhancer learns neither its voices nor its tone."""
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ Sounds = Float[Array, "source sample"]
 
 _KNOT_HERTZ = np.array([60, 200, 500, 1200, 2500, 4500, 8000])
 _NARROW_SHARE, _NARROW_HERTZ = 0.08, (3400, 7500)  # telephones and codecs cut the top off
-_SINC_TAPS = np.arange(-3, 5)
+_SINC_TAPS = range(-3, 5)
 
 
 def vary(

@@ -38,6 +38,7 @@ def _composed(label: str) -> str:
 
 
 Label = Annotated[str, pydantic.Field(min_length=1), pydantic.AfterValidator(_composed)]
+Seed = Annotated[int, pydantic.Field(ge=0, lt=2**31)]
 Names = Annotated[tuple[Label, ...], pydantic.BeforeValidator(split_list)]
 
 
@@ -54,20 +55,24 @@ def _split_pairs(value: Any) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class SpeechConfig(Section):
-    """The `data` keys that every task has."""
-
-    records: str
+class FoldsConfig(Section):
     folds: Annotated[int, pydantic.Field(ge=2)] | None = None
     test_speakers: Names | None = None  # in place of folds
     validation: Probability = 0.15  # the share of each fold's training speakers
-    crop_seconds: Annotated[Positive, pydantic.Field(le=16)] = 8.0
-    buckets: Count = 4
-    cache: str | None = None
 
     def __post_init__(self) -> None:
         if self.folds and self.test_speakers:
             raise ValueError("set folds or test_speakers, not both")
+
+
+@dataclasses.dataclass(frozen=True)
+class SpeechConfig(FoldsConfig):
+    """The `data` keys that every task has."""
+
+    records: str = dataclasses.field(kw_only=True)
+    crop_seconds: Annotated[Positive, pydantic.Field(le=16)] = 8.0
+    buckets: Count = 4
+    cache: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +90,7 @@ class NoisySpeechConfig(SpeechConfig):
 class BaseConfig(Section):
     data: SpeechConfig
     task: str = "emotion"
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
 
 

@@ -21,6 +21,7 @@ from serjax.experiments.results import Scored
 from serjax.experiments.splits import Examples, Fold, make_folds, select_all
 from serjax.experiments.stages import Stages
 from serjax.parallel.devices import replicate
+from serjax.preparation.noise import load_noise
 from serjax.records.index import open_records
 from serjax.records.order import TrainingOrder, bucket_sizes
 from serjax.records.pipeline import read_ahead
@@ -46,8 +47,8 @@ class EnhancementJob(Job):
             )
         selection = select_all(open_records(Path(config.data.records).expanduser()))
         super().__init__(config, run, selection, make_folds(selection, config.data))
-        self.config = config
-        self.stages = Stages(config, selection.records, self.cache, len(self.folds))
+        self.config, noise = config, load_noise(Path(config.data.noise).expanduser())
+        self.stages = Stages(selection.records, noise, config.rooms, self.cache, len(self.folds))
         tied = None if kind.any_array or array is None else array.tolist()
         settings = to_plain(getattr(config, config.enhancer))
         self._blueprint = EnhancerBlueprint(config.enhancer, settings, tied)
@@ -56,7 +57,7 @@ class EnhancementJob(Job):
         self._scorer = MixtureScorer(task, config.train.micro_batch_size, config.data.buckets)
 
     def check(self, fold: Fold | None) -> None:
-        self.stages.check()
+        self.stages.noise.parts(1, len(self.folds))
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
         resolved["data"]["noise"] = str(self.stages.noise.folder.absolute())

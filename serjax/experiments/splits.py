@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int, Shaped
 
 from serjax.core.errors import InputError, name_some, suggest
-from serjax.experiments.config import DataConfig, SpeechConfig
+from serjax.experiments.config import DataConfig, FoldsConfig
 from serjax.records.index import Records
 
 Examples = Int[np.ndarray, " examples"]  # rows of the records, ascending
@@ -75,7 +75,7 @@ def select_all(records: Records) -> Selection:
     return Selection(records, (), np.zeros(len(records), int))
 
 
-def make_folds(selection: Selection, config: SpeechConfig) -> list[Fold]:
+def make_folds(selection: Selection, config: FoldsConfig) -> list[Fold]:
     """The seed plays no part, so that runs on the same records can be compared."""
     examples = selection.examples
     splits = selection.records.splits[examples]

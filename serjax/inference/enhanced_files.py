@@ -1,11 +1,12 @@
 """`serjax enhance`: recordings in, one sound file each out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from serjax.core.errors import InputError
 from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
+from serjax.inference.whole_pieces import Mono
 from serjax.media.audio import AUDIO_SUFFIXES, create_audio
 from serjax.media.recording import Recording, Stream
 
@@ -17,13 +18,16 @@ def enhance_recordings(
     targets = dict(zip(recordings, _targets(recordings, out), strict=True))
 
     def write(recording: Recording, stream: Stream) -> Path:
-        blocks = enhancer(stream)
-        with create_audio(targets[recording], stream.rate) as writer:
-            for block in blocks:
-                writer.write(block)
-        return targets[recording]
+        return write_blocks(targets[recording], enhancer(stream), stream.rate)
 
     return for_each_recording("Enhancing", recordings, write)
+
+
+def write_blocks(path: Path, blocks: Iterable[Mono], rate: int) -> Path:
+    with create_audio(path, rate) as writer:
+        for block in blocks:
+            writer.write(block)
+    return path
 
 
 def _targets(recordings: Sequence[Recording], out: Path) -> list[Path]:

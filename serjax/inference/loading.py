@@ -1,6 +1,8 @@
-"""A stored model as a system that is ready to run."""
+"""Stored models as systems that are ready to run."""
 
+import functools
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,19 +10,51 @@ import numpy as np
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
 from serjax.runs.models import find_model, load_model
+from serjax.systems.enhancers import EnhancerBlueprint, TrainedEnhancer
 from serjax.systems.recognition import Blueprint, System
+
+SHIPPED_ENHANCER = Path(__file__).parents[1] / "shipped" / "enhancer"
 
 
 def load_system(path: Path) -> System:
-    """The model of a run, or of one of its folds."""
+    """The recogniser of a run, or of one of its folds."""
     folder = find_model(path)
     stored = load_model(folder)
+    if "enhancer" in stored.blueprint:
+        raise InputError(f"{path}: is an enhancer, and names no emotions")
     system = System(build(Blueprint, stored.blueprint, str(folder)), stored.frozen, stored.trained)
     inputs = jax.random.key(0), np.zeros((1, 1), np.float32), np.ones(1, np.int32)
-    wanted = _shapes(jax.eval_shape(system.blueprint.module().init, *inputs))
-    if wrong := sorted({path for path, _ in wanted ^ _shapes(system.variables)}):
-        raise InputError(f"{folder}: weights are missing or of the wrong shape: {name_some(wrong)}")
+    _require_shapes(
+        folder, system.variables, jax.eval_shape(system.blueprint.module().init, *inputs)
+    )
     return system
+
+
+def load_enhancer(path: Path) -> TrainedEnhancer:
+    """The enhancer of a run, or of one of its folds."""
+    folder = find_model(path)
+    enhancer = _read_enhancer(folder)
+    _require_shapes(folder, enhancer.variables, jax.eval_shape(enhancer.blueprint.initialise, 0))
+    return enhancer
+
+
+@functools.cache
+def shipped_enhancer() -> TrainedEnhancer:
+    """Its shapes are left to the tests, which saves every command a second."""
+    return _read_enhancer(SHIPPED_ENHANCER)
+
+
+def _read_enhancer(folder: Path) -> TrainedEnhancer:
+    stored = load_model(folder)
+    if "enhancer" not in stored.blueprint:
+        raise InputError(f"{folder}: is a recogniser, not an enhancer")
+    blueprint = build(EnhancerBlueprint, stored.blueprint, str(folder))
+    return TrainedEnhancer(str(folder), blueprint, jax.device_put(stored.trained))
+
+
+def _require_shapes(folder: Path, found: Any, wanted: Any) -> None:
+    if wrong := sorted({path for path, _ in _shapes(wanted) ^ _shapes(found)}):
+        raise InputError(f"{folder}: weights are missing or of the wrong shape: {name_some(wrong)}")
 
 
 def _shapes(tree: object) -> set[tuple[str, tuple[int, ...]]]:

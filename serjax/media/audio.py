@@ -81,6 +81,16 @@ def open_audio(path: epath.PathLike) -> Iterator[AudioReader]:
         yield AudioReader(path, decoder)
 
 
+def find_sound_files(folder: Path) -> list[Path]:
+    """At any depth and in a fixed order, without hidden ones."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    named = (
+        path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in SOUND_SUFFIXES
+    )
+    return [path for path in named if path.is_file()]
+
+
 def read_audio(
     path: epath.PathLike, start: float | None = None, end: float | None = None
 ) -> tuple[Float32[np.ndarray, "channels samples"], int]:

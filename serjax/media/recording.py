@@ -30,6 +30,7 @@ class Stream:
     rate: int
     channels: int
     blocks: Iterator[Block]
+    live: bool = False  # its blocks come as they are recorded
 
     def __post_init__(self) -> None:
         if not LOWEST_RATE <= self.rate <= HIGHEST_RATE:
@@ -46,6 +47,16 @@ class Stream:
         starts = range(0, samples.shape[1], _BLOCK_SAMPLES)
         blocks = (samples[:, start : start + _BLOCK_SAMPLES] for start in starts)
         return cls("audio", round(float(rate)), len(samples), blocks)
+
+    def picked(self, tracks: Sequence[int]) -> "Stream":
+        """Only these tracks, which count from 1."""
+        if max(tracks) > self.channels:
+            raise InputError(f"{self.name}: has {self.channels} tracks, so no track {max(tracks)}")
+        if len(tracks) > MAX_CHANNELS:
+            raise InputError(f"{self.name}: has {len(tracks)} channels; {MAX_CHANNELS} is the most")
+        rows = [track - 1 for track in tracks]
+        blocks = (block[rows] for block in self.blocks)
+        return dataclasses.replace(self, channels=len(rows), blocks=blocks)
 
     def resampled(self, rate: int) -> "Stream":
         if rate == self.rate:
@@ -82,15 +93,8 @@ class Recording:
                         f"{other.path}: its rate is {other.rate} Hz, "
                         f"but that of {first.path} is {first.rate} Hz"
                     )
-            rows = [track - 1 for track in self.tracks or range(1, count + 1)]
-            if max(rows) >= count:
-                raise InputError(f"{self.name}: has {count} tracks, so no track {max(rows) + 1}")
-            if len(rows) > MAX_CHANNELS:
-                raise InputError(
-                    f"{self.name}: has {len(rows)} channels; {MAX_CHANNELS} is the most"
-                )
-            blocks = (block[rows] for block in _side_by_side(readers))
-            yield Stream(self.name, first.rate, len(rows), blocks)
+            stream = Stream(self.name, first.rate, count, _side_by_side(readers))
+            yield stream.picked(self.tracks or range(1, count + 1))
 
 
 def _side_by_side(readers: Sequence[AudioReader]) -> Iterator[Block]:

@@ -1,12 +1,15 @@
 """The refiner's network. It works on narrow bands of a spectrum, with the same weights for all."""
 
+import functools
+import itertools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from serjax.models.basics import Linear, layer_norm
+from serjax.models.basics import Linear
 from serjax.models.memory import running_mean
 
 Bands = Float[Array, "batch band time width"]
@@ -14,7 +17,7 @@ Frames = Bool[Array, "batch time"]
 
 BAND_BINS = 4
 _SQUEEZED = 8  # the values that each band gives to the whole spectrum's layer, and gets back
-_PRESENT = nn.initializers.normal(0.02)
+_BAND_START = nn.initializers.normal(0.02)
 
 
 class BandStage(nn.Module):
@@ -38,7 +41,7 @@ class BandStage(nn.Module):
         grouped = features.astype(self.dtype).reshape(batch, bins // BAND_BINS, -1, frames)
         x = _dense(self.width, self.dtype, "input")(grouped.swapaxes(2, 3))
         if state is None:
-            x += self.param("bands", _PRESENT, (x.shape[1], 1, self.width)).astype(self.dtype)
+            x += self.param("bands", _BAND_START, (x.shape[1], 1, self.width)).astype(self.dtype)
         else:
             x += state
         for number in range(self.blocks):
@@ -46,10 +49,9 @@ class BandStage(nn.Module):
             x = block(x, valid)
             if number == 0:
                 x = _Context(self.dtype)(x, valid, counted)
-        head = _dense(BAND_BINS * self.outputs, self.dtype, "output", scale=0.01)
-        values = head(layer_norm(x)).astype(jnp.float32)
-        values = values.reshape(batch, -1, frames, BAND_BINS, self.outputs)
-        return x, values.transpose(4, 0, 1, 3, 2).reshape(-1, batch, bins, frames)
+        head = _dense(BAND_BINS * self.outputs, self.dtype, "output", scale=0.005)
+        values = head(x).swapaxes(2, 3).reshape(batch, bins, self.outputs, frames)
+        return x, jnp.moveaxis(values, 2, 0).astype(jnp.float32)
 
 
 class _Block(nn.Module):
@@ -66,13 +68,13 @@ class _Block(nn.Module):
         taps = self.param("taps", nn.initializers.normal(0.2), (3, 3, width))
         taps = taps.at[1, 1].add(1).astype(self.dtype)
         across, along = self.band_step, self.frame_step
-        normal = jnp.where(valid[:, None, :, None], layer_norm(x), 0)
+        normal = jnp.where(valid[:, None, :, None], _normalised(x), 0)
         padded = jnp.pad(normal, ((0, 0), (across, across), (along, along), (0, 0)))
-        mixed = sum(
+        shifted = (
             padded[:, i * across :, j * along :][:, :bands, :frames] * taps[i, j]
-            for i in range(3)
-            for j in range(3)
+            for i, j in itertools.product(range(3), repeat=2)
         )
+        mixed = functools.reduce(jnp.add, shifted)
         inner = jax.nn.silu(_dense(self.hidden, self.dtype, "expand")(mixed))
         return x + _dense(width, self.dtype, "project", scale=0.5)(inner)
 
@@ -85,14 +87,14 @@ class _Context(nn.Module):
     @nn.compact
     def __call__(self, x: Bands, valid: Frames, counted: Frames) -> Bands:
         batch, bands, frames, width = x.shape
-        normal = layer_norm(x)
+        normal = _normalised(x)
         squeezed = jax.nn.silu(_dense(_SQUEEZED, self.dtype, "squeeze")(normal))
         whole = _dense(2 * width, self.dtype, "gather")(
             squeezed.swapaxes(1, 2).reshape(batch, 1, frames, -1)
         )
         for frame_step in (2, 6):
             whole = _Block(2 * width, frame_step, 1, self.dtype)(whole, valid)
-        spread = _dense(bands * _SQUEEZED, self.dtype, "scatter")(layer_norm(whole))
+        spread = _dense(bands * _SQUEEZED, self.dtype, "scatter")(_normalised(whole))
         spread = spread.reshape(batch, frames, bands, _SQUEEZED).swapaxes(1, 2)
 
         typical = running_mean(self, "typical", normal, counted[:, None, :, None], axis=2)
@@ -103,6 +105,11 @@ class _Context(nn.Module):
             + _dense(width, self.dtype, "widen", scale=0.3)(spread)
             + _dense(width, self.dtype, "remind", scale=0.3)(lasting)
         )
+
+
+def _normalised(x: Bands) -> Bands:
+    wide = x.astype(jnp.float32)
+    return (wide * jax.lax.rsqrt(jnp.square(wide).mean(-1, keepdims=True) + 1e-5)).astype(x.dtype)
 
 
 def _dense(features: int, dtype: DTypeLike, name: str, scale: float = 1.0) -> Linear:

@@ -13,7 +13,7 @@ import pydantic
 from jaxtyping import Array, Complex, Float, Int
 
 from serjax import dsp
-from serjax.core.config import Count, Section
+from serjax.core.config import Count, Section, split_list
 from serjax.core.cue import Cue
 from serjax.dsp import features, levels
 from serjax.dsp.bins import valid_frames
@@ -38,16 +38,11 @@ _ANGLE_SLOPES = {"target": 0.5, "noise": -0.5}  # of each mask at the start
 _SHORTCUTS = {"target": (3.0, 2.0, -3.0, -0.3), "noise": (-3.0, -2.0, 3.0, -0.3)}
 
 
-def _split_list(value: Any) -> Any:
-    """Allows `wpe,mvdr` for `[wpe, mvdr]`."""
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
-
-
 @dataclasses.dataclass(frozen=True)
 class CascadeConfig(Section):
     """The defaults are the paper's sizes."""
 
-    stages: Annotated[tuple[Stage, ...], pydantic.BeforeValidator(_split_list)] = ("wpe", "mvdr")
+    stages: Annotated[tuple[Stage, ...], pydantic.BeforeValidator(split_list)] = ("wpe", "mvdr")
     width: Count = 256
     hidden: Count = 512  # inside a block
     blocks: Count = 8  # in a stack

@@ -148,7 +148,7 @@ class Refiner(nn.Module):
                 beams.append(run(f"wiener_{number}", dsp.online_wiener, scene.spectrum, *inputs))
         return [*beams, estimate]
 
-    def _loading(self, name: str, logits: Array, scene: _Scene, count: Array) -> Array:
+    def _loading(self, name: str, logits: Array, scene: _Scene, count: Any) -> Array:
         """It falls as frames add up, as a prior's weight does."""
         mean = running_mean(self, name, logits, scene.counted[None, :, None])[..., 0]
         rows = count * lag_count(self.config.wiener_coefficients, count)

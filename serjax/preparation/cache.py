@@ -26,7 +26,7 @@ from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
 from serjax.records.order import bucket_sizes, whole_clip_plans
 from serjax.records.pipeline import batches
-from serjax.systems.recognition import System
+from serjax.systems.recognition import System, digest
 
 Examples = Int[np.ndarray, " examples"]
 # A clip's place in the cache's order, and its values.
@@ -46,6 +46,8 @@ def cached_inputs(system: System, records: Records, examples: Examples, folder: 
     stage += [dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
         stage += [blueprint.head.kind, blueprint.head.segment_frames]
+    if records.channels > 1:
+        stage += [audio.files[0].parent.name]  # which names the enhancer
     name = _name("features", records, examples, system.frozen_digest, stage)
     return _open_or_fill(folder / name, audio.owners[rows], _encode(system, audio, rows))
 
@@ -71,6 +73,7 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
 def _enhanced(records: Records, examples: Examples, folder: Path) -> Clips:
     """Array records go through the front-end, as `predict` sends array recordings."""
     from serjax.inference.enhancer import enhance
+    from serjax.inference.loading import shipped_enhancer
 
     cuts = [piece_edges(length)[1:-1] for length in records.lengths[examples].tolist()]
 
@@ -83,7 +86,8 @@ def _enhanced(records: Records, examples: Examples, folder: Path) -> Clips:
                 advance(1)
 
     owners = np.repeat(examples, [len(cut) + 1 for cut in cuts])
-    return _open_or_fill(folder / _name("enhanced", records, examples), owners, enumerate(pieces()))
+    name = _name("enhanced", records, examples, digest(shipped_enhancer().variables))
+    return _open_or_fill(folder / name, owners, enumerate(pieces()))
 
 
 def _name(kind: str, records: Records, examples: Examples, *settings: object) -> str:

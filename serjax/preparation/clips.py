@@ -1,9 +1,8 @@
 """From the files of a take to the audio that records store, on every core."""
 
+import functools
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from jaxtyping import Float32
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.channels import live_channels
 from serjax.core.errors import InputError
-from serjax.core.machine import usable_cores
+from serjax.core.machine import map_ahead, usable_cores
 from serjax.corpora.listing import Clip, Skip
 from serjax.media.audio import open_audio, resample
 from serjax.records.schema import Example, quantize
@@ -33,15 +32,8 @@ class Loaded:
 
 def load_takes(takes: Iterable[list[Clip]], microphones: int | None) -> Iterator[Loaded]:
     """Loads takes in order, only a few ahead of the caller. The decoders release the GIL."""
-    workers = usable_cores()
-    with ThreadPoolExecutor(workers) as pool:
-        ahead: deque[Future[Loaded]] = deque()
-        for take in takes:
-            ahead.append(pool.submit(_load_take, take, microphones))
-            if len(ahead) > 4 * workers:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    load = functools.partial(_load_take, microphones=microphones)
+    return map_ahead(load, takes, usable_cores(), 4 * usable_cores())
 
 
 def _load_take(take: list[Clip], microphones: int | None) -> Loaded:

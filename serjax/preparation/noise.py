@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import re
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,9 @@ from jaxtyping import Float32, Int
 
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.errors import InputError
-from serjax.core.machine import usable_cores
+from serjax.core.machine import map_ahead, usable_cores
 from serjax.core.progress import notify
-from serjax.media.audio import SOUND_SUFFIXES, open_audio, resample
+from serjax.media.audio import find_sound_files, open_audio, resample
 
 Sound = Float32[np.ndarray, " samples"]
 
@@ -47,23 +46,18 @@ class Noise:
 
 def load_noise(folder: Path) -> Noise:
     """Every sound file at any depth, less the silence at its ends. Unusable ones are named."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder of noise clips")
-    paths = [path for path in sorted(folder.rglob("*")) if path.suffix.lower() in SOUND_SUFFIXES]
-    paths = [path for path in paths if path.is_file() and not path.name.startswith(".")]
+    paths = find_sound_files(folder)
     sounds: dict[str, Sound] = {}
     names, samples = [], 0
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        for path, sound in zip(paths, pool.map(_read, paths), strict=True):
-            if isinstance(sound, InputError):
-                notify(f"skipped {sound}")
-            elif (digest := hashlib.sha256(sound.data).hexdigest()) not in sounds:
-                sounds[digest], samples = sound, samples + len(sound)
-                cut = _CUT_OF_A_RECORDING.fullmatch(path.stem)
-                names.append(cut[1] if cut else path.relative_to(folder).as_posix())
-            if samples > _MOST_HOURS * 3600 * SAMPLE_RATE:
-                pool.shutdown(cancel_futures=True)
-                raise InputError(f"{folder}: has over {_MOST_HOURS} hours of noise; choose fewer")
+    for path, sound in zip(paths, map_ahead(_read, paths, usable_cores(), 16), strict=True):
+        if isinstance(sound, InputError):
+            notify(f"skipped {sound}")
+        elif (digest := hashlib.sha256(sound.data).hexdigest()) not in sounds:
+            sounds[digest], samples = sound, samples + len(sound)
+            cut = _CUT_OF_A_RECORDING.fullmatch(path.stem)
+            names.append(cut[1] if cut else path.relative_to(folder).as_posix())
+        if samples > _MOST_HOURS * 3600 * SAMPLE_RATE:
+            raise InputError(f"{folder}: has over {_MOST_HOURS} hours of noise; choose fewer")
     if not sounds:
         raise InputError(f"{folder}: has no usable sound file")
     hashed = [hashlib.sha256(name.encode(errors="replace")).hexdigest() for name in names]

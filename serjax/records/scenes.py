@@ -32,12 +32,14 @@ class Stage:
         rooms = Room(*(np.zeros((plan.rows, *x.shape[1:]), x.dtype) for x in self.bank))
         for row, (clip, seed) in enumerate(zip(plan.clips, seeds, strict=True)):
             random = np.random.default_rng(seed)
-            other, noise = self._interferer(clip, random), random.integers(len(self.noises))
+            other, noise = self._interferer(clip, random), int(random.integers(len(self.noises)))
             sounds[row, 1:] = [_loop(x, plan.size, random) for x in (other, self.noises[noise])]
-            number, swap = random.integers(len(self.bank.t60)), random.integers(2)
+            number, swap = int(random.integers(len(self.bank.t60))), int(random.integers(2))
             for name, field, stored in zip(Room._fields, rooms, self.bank, strict=True):
                 by_source = name in ("responses", "direct_paths", "azimuths")
-                field[row] = stored[number, [swap, 1 - swap, 2]] if by_source else stored[number]
+                field[row] = (
+                    stored[number][np.array([swap, 1 - swap, 2])] if by_source else stored[number]
+                )
         return Scenes(sounds, talkers.lengths, rooms, talkers.weights)
 
     def _interferer(self, clip: int, random: np.random.Generator) -> Float[np.ndarray, " samples"]:

@@ -36,7 +36,7 @@ def check_rooms(config: RoomsConfig) -> None:
         draw_layout(config, draw_array(random) if array is None else array, random)
 
 
-def make_bank(
+def simulated_bank(
     config: RoomsConfig, count: int, seed: tuple[int, ...], cache: Path, workers: int | None = None
 ) -> Room:
     """Rooms that depend on the seed and their number alone, mapped from a file in `cache`."""

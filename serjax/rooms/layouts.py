@@ -59,7 +59,7 @@ def draw_layout(config: RoomsConfig, array: Positions, random: np.random.Generat
             return Layout(size, t60, shortest_t60(size) / t60, points[3:], sources, azimuths % 360)
     raise InputError(
         "rooms: hardly any room of this width and height holds the array and sources at this "
-        f"distance and rise, with a T60 in this range (the smallest room's minimum is {least:.3f} s)"
+        f"distance and rise, with a T60 in this range (the smallest room's least is {least:.3f} s)"
     )
 
 

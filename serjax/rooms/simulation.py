@@ -16,7 +16,7 @@ _SPARE_METRES = 4  # for the array's own size, and for the filters that delay by
 
 
 def simulate_room(config: RoomsConfig, array: Positions | None, seed: tuple[int, ...]) -> Room:
-    """With no `array`, one is drawn and padded to the most microphones. Shapes follow the config."""
+    """With no `array`, one is drawn and padded. Shapes depend on the config alone."""
     random = np.random.default_rng(seed)
     positions = draw_array(random) if array is None else array
     layout = draw_layout(config, positions, random)

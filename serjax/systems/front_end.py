@@ -1,4 +1,4 @@
-"""The stages that turn many channels into one, and the registry that `--stages` selects from."""
+"""The training-free stages that turn many channels into one, which `--stages` selects from."""
 
 import dataclasses
 from collections.abc import Callable
@@ -10,15 +10,13 @@ from jaxtyping import Array, Float
 
 from serjax import dsp
 from serjax.dsp.bins import valid_frames
-from serjax.dsp.levels import relative_power
+from serjax.dsp.levels import COMPRESSION, relative_power
 
 Channels = Float[Array, "channel sample"]
 
 _WPE_DELAY = 2
 # Many channels or few frames get fewer taps: a longer filter would predict some of the speech.
 _WPE_TAPS, _WPE_COEFFICIENTS, _WPE_EVIDENCE = 10, 80, 6
-# Weighing a point by this power of its level keeps a few loud frames from ruling a covariance.
-_COMPRESSION = -0.3
 
 
 @jax.tree_util.register_dataclass
@@ -54,7 +52,7 @@ def beamform(audio: Channels, setting: Setting) -> Channels:
     else:
         talker = dsp.talker_mask(spectrum, setting.bearings, setting.rate, frames)
     power = relative_power(spectrum, valid_frames(spectrum, frames))
-    weights = jnp.where(power > 0, (power + 1e-3) ** _COMPRESSION, 0)
+    weights = jnp.where(power > 0, (power + 1e-3) ** COMPRESSION, 0)
     beam = dsp.mvdr(spectrum, talker * weights, (1 - talker) * weights, frames)
     beam = dsp.project_back(beam, spectrum[:, 0], talker)
     return dsp.istft(beam[:, None], audio.shape[1], hop)
@@ -64,7 +62,6 @@ STAGES: dict[str, Callable[[Channels, Setting], Channels]] = {
     "wpe": dereverberate,
     "mvdr": beamform,
 }
-DEFAULT_STAGES = ("wpe", "mvdr")
 
 
 def run_stages(audio: Channels, setting: Setting, stages: tuple[str, ...]) -> Channels:

@@ -21,13 +21,13 @@ _SPEECH_RANGE, _CLIPPING = 1e-4, 1 + 10 ** (15 / 20)
 
 def si_snr(estimates: Estimates, targets: Targets) -> Values:
     """In decibels. Means are not removed, since padding would shift them."""
-    return -_scale_free_error(*(_unit(x, -1) for x in (estimates, targets)), axis=(-1,))
+    return -_scale_free_error(_unit(estimates, -1), _unit(targets, -1), (-1,))
 
 
 def spectral_error(estimates: Estimates, targets: Targets) -> Values:
     """The error in decibels of the square roots of magnitudes, in which faint sounds count too."""
-    roots = [_unit(_power(_unit(x, -1), 512) ** 0.25, (1, 3)) for x in (estimates, targets)]
-    return _scale_free_error(*roots, axis=(1, 3))
+    guess, truth = [_unit(_power(_unit(x, -1), 512) ** 0.25, (1, 3)) for x in (estimates, targets)]
+    return _scale_free_error(guess, truth, (1, 3))
 
 
 def envelope_match(estimates: Estimates, targets: Targets) -> Values:

@@ -23,6 +23,7 @@ from serjax.training.step import Batch, Scalars, Task, TrainState, Variables, ma
 History = list[dict[str, float]]  # the step and the scalars of each evaluation
 
 _LOGS_PER_FIT = 100
+_MOST_SKIPPED = 0.1  # of the steps between two evaluations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,8 @@ class Trainer:
                         scores = {
                             f"validation/{k}": v for k, v in validate(state.variables).items()
                         }
-                        _require_finite(scores, step)
+                        if not np.isfinite(list(scores.values())).all():
+                            raise _diverged(step)
                         board.log(scores, step)
                         scalars |= scores
                     history.append({"step": step, **scalars})
@@ -109,8 +111,9 @@ class Trainer:
             advance(1)
             if (step + 1) % log_interval == 0 or step == steps[-1]:
                 metrics[logged:] = jax.device_get(metrics[logged:])
+                if len(metrics) - len(_taken(metrics)) > _MOST_SKIPPED * len(steps):
+                    raise _diverged(step + 1)
                 scalars = _mean(metrics[logged:])
-                _require_finite(scalars, step + 1)
                 now = time.perf_counter()
                 scalars["train/steps_per_second"] = (len(metrics) - logged) / (now - clock)
                 share = float(self._rate_share(step))
@@ -131,10 +134,16 @@ class Trainer:
         return len(history) - 1 - self._best(history) >= self._config.patience
 
 
+def _taken(metrics: list[Scalars]) -> list[Scalars]:
+    return [m for m in metrics if math.isfinite(m["gradient_norm"] + m["loss"])]
+
+
 def _mean(metrics: list[Scalars]) -> dict[str, float]:
-    return {f"train/{name}": float(np.mean([m[name] for m in metrics])) for name in metrics[0]}
+    taken = _taken(metrics)
+    names = taken[0] if taken else ()
+    means = {f"train/{name}": float(np.mean([m[name] for m in taken])) for name in names}
+    return means | {"train/skipped_steps": len(metrics) - len(taken)}
 
 
-def _require_finite(scalars: dict[str, float], step: int) -> None:
-    if not np.isfinite(list(scalars.values())).all():
-        raise InputError(f"training diverged by step {step}: lower its learning rate")
+def _diverged(step: int) -> InputError:
+    return InputError(f"training diverged by step {step}: lower its learning rate")

@@ -63,7 +63,10 @@ def make_step(
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, params)
         variables = others | {"params": optax.apply_updates(params, updates)}
         metrics["gradient_norm"] = optax.tree.norm(gradient)
-        return TrainState(state.step + 1, variables, optimizer_state), metrics
+        # One bad batch must not end a long run, so its step changes nothing.
+        usable = jnp.isfinite(metrics["gradient_norm"] + metrics["loss"])
+        kept = optax.tree.where(usable, (variables, optimizer_state), state[1:])
+        return TrainState(state.step + 1, *kept), metrics
 
     mapped = parallel_step(step)
 

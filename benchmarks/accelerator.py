@@ -1,4 +1,4 @@
-"""Checks and times WPE and the encoder on the present device, beside PyTorch on the same one.
+"""Checks and times WPE, mixing and the encoder on the present device, beside their peers.
 
 python -m benchmarks.accelerator [--clips 16]
 
@@ -16,8 +16,10 @@ from typing import Any
 import numpy as np
 import scipy.signal
 
+from benchmarks import mixing
 from benchmarks.harness import agreement_db
 from serjax.core.audio import SAMPLE_RATE
+from serjax.core.machine import usable_cores
 from serjax.core.tables import aligned_text
 
 TAPS, DELAY, ITERATIONS = 10, 3, 3
@@ -40,6 +42,15 @@ def race_wpe(clips: int, device: str) -> Iterator[Row]:
         yield _row(work, "serjax", exact, dsp.wpe, ours, TAPS, DELAY, ITERATIONS)
         for dtype in (torch.complex128, torch.complex64):
             yield _row(work, f"PyTorch, {dtype}", exact, _torch_wpe, theirs.to(dtype))
+
+
+def race_mixing(clips: int, device: str) -> Iterator[Row]:
+    """SciPy has the host's cores. serjax's time includes sending it the sounds and responses."""
+    scenes, work = mixing.make_scenes(clips, 4, "linear15"), f"Mixing, {clips} x 15 channels x 4 s"
+    exact = mixing.peer(usable_cores(), scenes, np.float64)()
+    yield _row(work, "serjax", exact, mixing.ours(scenes))
+    for threads in sorted({1, usable_cores()}):
+        yield _row(work, f"SciPy, {threads} threads", exact, mixing.peer(threads, scenes))
 
 
 def race_encoder(clips: int, device: str) -> Iterator[Row]:
@@ -96,14 +107,15 @@ def _row(
     work: str, tool: str, exact: np.ndarray, function: Callable[..., Any], *inputs: Any
 ) -> Row:
     """Inputs and outputs stay on the device while the clock runs."""
+    import jax
     import torch
 
     seconds = []
     for _ in range(2 + _ROUNDS):
         start, output = time.perf_counter(), function(*inputs)
-        if not isinstance(output, torch.Tensor):
+        if isinstance(output, jax.Array):
             output.block_until_ready()
-        elif output.is_cuda:
+        elif isinstance(output, torch.Tensor) and output.is_cuda:
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
     if isinstance(output, torch.Tensor):
@@ -122,7 +134,7 @@ def main() -> None:
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     print(f"{jax.devices()[0].device_kind}; jax {jax.__version__}, torch {torch.__version__}")
-    for race in (race_wpe, race_encoder):
+    for race in (race_wpe, race_mixing, race_encoder):
         rows = [["Work", "Tool", "Median", "Agreement with float64"], *race(clips, device)]
         print(aligned_text(rows), flush=True)
 

@@ -13,37 +13,41 @@ from pystoi import stoi
 
 import serjax
 from benchmarks import scenes
+from benchmarks.enhancers import METHODS
 from benchmarks.runs import open_run
 from serjax.core.audio import SAMPLE_RATE
-from serjax.core.geometry import load_array
 from serjax.core.tables import aligned_text
 from serjax.metrics.classification import accuracy_scores
+from serjax.preparation.noise import load_noise
 from serjax.runs.layout import fold_name
 
-ROOMS = 24
-_ERROR_DEGREES, _ERROR_DB = 5, 1
-FIRST, ARRAY = "First microphone", "Array, direction given"
+FIRST, ARRAY = "First microphone", "The shipped enhancer"
+_HEARINGS = {
+    FIRST: lambda mixture: mixture.audio[0],
+    "The training-free stages": METHODS["training-free"],
+    ARRAY: METHODS["default"],
+}
 
 
-def measure(run: Path, noise: Path, clips: int, array: str, seed: int) -> str:
+def measure(run: Path, noise: Path, clips: int, array: str, seed: int, cache: Path | None) -> str:
     """Target and interferer both come from the speakers that the scoring fold held out."""
     _, selection, folds = open_run(run)
-    records, positions, rng = selection.records, load_array(array), np.random.default_rng(seed)
-    rooms = scenes.simulate_rooms(positions, ROOMS, seed)
-    noises = scenes.find_clips([noise])
+    records, rng, sounds = selection.records, np.random.default_rng(seed), load_noise(noise)
+    keys = [*scenes.COCKTAIL, f"rooms.array={array}", f"seed={seed}"]
     truth, predicted, clarity = [], collections.defaultdict(list), collections.defaultdict(list)
     for fold in folds:
         recognizer = serjax.Recognizer.load(run / fold_name(fold.number))
-        for row in rng.choice(fold.test, clips // len(folds), replace=False):
-            other = rng.choice(fold.test[records.speakers[fold.test] != records.speakers[row]])
-            clean, background = records.audio(row)[0], scenes.read_clip(rng.choice(noises))
-            room = rooms[len(truth) % ROOMS]
-            scene = scenes.mix(room, clean, records.audio(other)[0], background, rng)
+        rows = np.sort(rng.choice(fold.test, clips // len(folds), replace=False))
+        mixtures = scenes.mixtures(records, sounds, keys, rows, fold.test, cache)
+        for row, mixture in zip(rows, mixtures, strict=True):
             truth.append(selection.targets[row])
-            for name, audio in _hearings(scene, positions, rng).items():
-                clarity[name].append(stoi(scene.target, audio, SAMPLE_RATE))
+            for name, method in _HEARINGS.items():
+                audio = method(mixture)
+                clarity[name].append(stoi(mixture.target, audio, SAMPLE_RATE))
                 predicted[name].append(recognizer.predict(audio, SAMPLE_RATE).label)
-            predicted["Clean clip"].append(recognizer.predict(clean, SAMPLE_RATE).label)
+            predicted["Clean clip"].append(
+                recognizer.predict(records.audio(row), SAMPLE_RATE).label
+            )
 
     table, right = [["Input", "STOI", "Gain", "UA"]], {}
     for name, labels in predicted.items():
@@ -60,20 +64,6 @@ def measure(run: Path, noise: Path, clips: int, array: str, seed: int) -> str:
     return f"{aligned_text(table)}\n{verdict}"
 
 
-def _hearings(
-    scene: scenes.Scene, positions: np.ndarray, rng: np.random.Generator
-) -> dict[str, scenes.Clip]:
-    gains = 10 ** (rng.uniform(-_ERROR_DB, _ERROR_DB, (len(positions), 1)) / 20)
-    wrong = scene.direction + rng.choice([-1, 1]) * _ERROR_DEGREES
-    return {
-        FIRST: scene.mixture[0],
-        ARRAY: serjax.enhance(scene.mixture, SAMPLE_RATE, positions, scene.direction),
-        f"Array, {_ERROR_DEGREES} degrees and {_ERROR_DB} dB off": serjax.enhance(
-            scene.mixture * gains, SAMPLE_RATE, positions, wrong
-        ),
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
@@ -81,6 +71,7 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=240, help="shared evenly by the folds")
     parser.add_argument("--array", default="linear15")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cache", type=Path, help="keeps the simulated rooms")
     print(measure(**vars(parser.parse_args())))
 
 

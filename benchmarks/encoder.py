@@ -109,7 +109,7 @@ def choose_clips(folder: Path, count: int) -> list[np.ndarray]:
     """A seeded draw from the folder's clips of the right length, each normalised."""
     from benchmarks.scenes import find_clips, read_clip  # too heavy for the workers to import
 
-    paths, clips = find_clips([folder]), []
+    paths, clips = find_clips(folder), []
     for index in np.random.default_rng(0).permutation(len(paths)):
         clip = read_clip(paths[index])
         if SECONDS[0] <= len(clip) / SAMPLE_RATE <= SECONDS[1]:

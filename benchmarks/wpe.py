@@ -14,7 +14,6 @@ import numpy as np
 import scipy.signal
 from jaxtyping import Complex
 
-from benchmarks import scenes
 from benchmarks.harness import Contender, race, report
 from serjax.core.audio import SAMPLE_RATE
 
@@ -30,19 +29,26 @@ def record(speech: Path, noise: Path, channels: int, seconds: float, rumble: boo
 
     `rumble` adds noise below 150 Hz, as loud as the rest and coherent across the array.
     """
-    rng, samples = np.random.default_rng(0), round(seconds * SAMPLE_RATE)
-    angles = 2 * np.pi * np.arange(channels) / channels
-    circle = _RADIUS_METRES * np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
-    room = scenes.simulate_room(circle, _T60_SECONDS, rng)
-    clips = scenes.find_clips([speech])[: int(seconds) + 1]
-    talker = np.resize(np.concatenate([scenes.read_clip(clip) for clip in clips]), samples)
-    background = scenes.read_clip(scenes.find_clips([noise])[0])
-    audio = scenes.mix(room, talker, None, background, rng, snr_db=20).mixture
+    from benchmarks import scenes  # too heavy for the workers to import
+    from serjax.rooms.config import RoomsConfig
+    from serjax.rooms.simulation import simulate_room
+
+    samples = round(seconds * SAMPLE_RATE)
+    config = RoomsConfig(t60=(_T60_SECONDS, _T60_SECONDS))
+    responses = simulate_room(config, scenes.ring(channels, _RADIUS_METRES), (0,)).responses
+
+    def heard(sound: np.ndarray, source: int) -> np.ndarray:
+        looped, response = np.resize(sound, samples)[None], responses[source].astype(np.float32)
+        image = scipy.signal.fftconvolve(looped, response, axes=1)[:, :samples]
+        return image / image.std()
+
+    clips = scenes.find_clips(speech)[: int(seconds) + 1]
+    hiss = np.random.default_rng(0).standard_normal((channels + 1, samples))
+    audio = heard(np.concatenate([scenes.read_clip(clip) for clip in clips]), 0)
+    audio += 0.1 * heard(scenes.read_clip(scenes.find_clips(noise)[0]), 2) + 0.01 * hiss[1:]
     if rumble:
         low_pass = scipy.signal.butter(4, 150, fs=SAMPLE_RATE, output="sos")
-        source = scipy.signal.sosfilt(low_pass, rng.standard_normal(samples))
-        image = scipy.signal.fftconvolve(source[None], room.noise, axes=1)[:, :samples]
-        audio = audio + image * audio.std() / image.std()
+        audio += heard(scipy.signal.sosfilt(low_pass, hiss[0]), 2)
     spectrum = scipy.signal.stft(audio, nperseg=512, noverlap=384)[2]
     return np.ascontiguousarray(spectrum.swapaxes(0, 1), np.complex64)
 

@@ -1,10 +1,12 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests import recipes
+from serjax import cli
+from tests import recipes, rooms, sounds
 from tests.checkpoints import write_tiny_checkpoint
 
 # Set before JAX starts, so that every test of pmap really spans devices.
@@ -46,6 +48,35 @@ def tiny_run(tmp_path_factory, tiny_recipe):
     folder = tmp_path_factory.mktemp("run")
     with recipes.compiling_quickly(tmp_path_factory.getbasetemp() / "compiled"):
         recipes.train(tiny_recipe, folder)
+    return folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs a command in `tmp_path`, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["serjax", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def voice_records(tmp_path_factory):
+    """Six speakers with two clips of `rooms.voice` each."""
+    clips = [(rooms.voice(n, 1.0), f"speaker {n // 2}", ("calm", "sad")[n % 2]) for n in range(12)]
+    return recipes.write_records(tmp_path_factory.mktemp("voices") / "records", clips).folder
+
+
+@pytest.fixture(scope="session")
+def noise_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("noise")
+    for seed in range(8):
+        sounds.save(folder / f"{seed}.wav", sounds.babble(seed))
     return folder
 
 

@@ -12,26 +12,12 @@ import pytest
 import soundfile
 
 import serjax
-from serjax import cli
+from serjax.records.index import open_records
 from tests import recipes, rooms
 from tests.recipes import utterance
 from tests.sounds import encode, save
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Runs a command in `tmp_path`, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["serjax", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +116,18 @@ def test_a_refusal_names_the_cause_and_changes_no_file(run, recording, tmp_path,
     assert status == 1
     assert cause in errors
     assert files() == before
+
+
+def test_a_preset_picks_its_microphones_from_the_devices_tracks(run, mixture, tmp_path):
+    tracks = np.insert(mixture, [0, 4], rooms.voice(1, 0.5), axis=0)
+    save(tmp_path / "usb/ann/sad/1.wav", tracks, subtype="FLOAT")
+    options = ["--array", "respeaker4", "--direction", 40, "--out", "clean.wav"]
+    status, _, errors = run("enhance", "usb/ann/sad/1.wav", *options)
+    assert status == 0 and "listened to the given direction, 40 degrees" in errors
+    written = soundfile.read(tmp_path / "clean.wav", dtype="float32")[0]
+    np.testing.assert_array_equal(written, serjax.enhance(mixture, 16_000, "respeaker4", 40))
+    assert run("prepare", "folder", "usb", "--array", "respeaker4", "--out", "records")[0] == 0
+    np.testing.assert_allclose(open_records(tmp_path / "records").audio(0), mixture, atol=1e-4)
 
 
 def test_names_that_are_not_utf8_are_written_and_printed(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from serjax.core.config import load_config, to_plain
 from serjax.core.errors import InputError
-from serjax.experiments.config import Config
+from serjax.experiments.config import Config, EnhancementConfig, load_training_config
 
 ROOT = Path(__file__).parents[1]
 PLAIN = "data:\n  records: r\ntrain:\n  steps: 7\n  learning_rate: 0.0001\n  refit: true\n"
@@ -95,15 +95,21 @@ def test_mistakes_are_named(load, text, overrides, message):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
-def test_the_recipes_need_only_records(path):
-    assert load_config(Config, path, ["data.records=r"]).data.records == "r"
+def test_the_recipes_need_only_their_data(path):
+    noise = ["data.noise=n"] * ("task: enhancement" in path.read_text())
+    assert load_training_config(path, ["data.records=r", *noise]).data.records == "r"
 
 
-def test_the_manual_lists_every_key_with_its_default(load):
+def test_the_manual_lists_every_key_with_its_default():
     manual = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `([\w.]+)` \| `([^`]+)` \|", manual, re.MULTILINE))
-    defaults, keys = load("data.records: r"), []
-    for name, value in vars(defaults).items():
-        keys += [f"{name}.{k}" for k in vars(value)] if dataclasses.is_dataclass(value) else [name]
-    assert {*listed, "data.records"} == set(keys)
-    assert load("data.records: r", *map("=".join, listed.items())) == defaults
+    required, known = ["data.records=r", "data.noise=n"], set()
+    for kind, given in [(Config, required[:1]), (EnhancementConfig, required)]:
+        defaults, keys = load_config(kind, None, given), []
+        for name, value in vars(defaults).items():
+            section = dataclasses.is_dataclass(value)
+            keys += [f"{name}.{key}" for key in vars(value)] if section else [name]
+        stated = [f"{key}={listed[key]}" for key in keys if key in listed and key != "task"]
+        assert load_config(kind, None, given + stated) == defaults
+        known.update(keys)
+    assert {*listed, "data.records", "data.noise"} == known

@@ -139,6 +139,18 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         trainer.fit(start(), Source(), tmp_path)
 
 
+def test_one_bad_batch_is_skipped_and_counted(tmp_path):
+    def spoilt(steps):
+        for step, batch in zip(steps, Source()(steps), strict=True):
+            yield batch._replace(weights=batch.weights * np.float32(np.nan if step == 3 else 1))
+
+    config = dataclasses.replace(SGD, steps=20, evaluations=1)
+    fit = Trainer(Approach(), config, 0).fit(start(), spoilt, tmp_path)
+    assert fit.history[0]["train/skipped_steps"] == 1
+    assert np.isfinite(list(fit.history[0].values())).all()
+    assert position(fit.variables) == pytest.approx(8, abs=1e-3)
+
+
 def test_divergence_is_an_error(tmp_path):
     with pytest.raises(InputError, match="diverged by step 2"):
         config = dataclasses.replace(SGD, learning_rate=1e30)

@@ -33,11 +33,9 @@ def prepare(
     array: options.Array = None,
 ) -> None:
     """Turn a corpus into records for training."""
-    from serjax.core.geometry import load_array
     from serjax.preparation.prepare import prepare
 
-    positions = None if array is None else load_array(array)
-    print(prepare(kind, source, out, pattern=pattern, array=positions).describe())
+    print(prepare(kind, source, out, pattern=pattern, array=array).describe())
 
 
 @app.command()

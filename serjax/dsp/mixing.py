@@ -174,8 +174,11 @@ def _told_azimuths(true: Float[Array, " 2"], draw: _Draws, config: MixingConfig)
 
 
 def _white_noise(key: PRNGKeyArray, channels: int, samples: int) -> Float[Array, "channel sample"]:
-    """Of unit power. Hashing is its whole cost, so each hash gives four samples."""
-    octets = jax.lax.bitcast_convert_type(
-        jax.random.bits(key, (channels, -(-samples // 4))), "int8"
-    )
-    return (octets.reshape(channels, -1)[:, :samples] + 0.5) * (12**0.5 / 256)
+    """Of unit power. Hashing is slow, so each channel is one random row XOR a shift of another.
+
+    Any two samples are still independent, so the noise is white in time and in space.
+    """
+    words = jax.random.bits(key, (2, -(-(samples + channels) // 4)))
+    fixed, shifted = jax.lax.bitcast_convert_type(words, "int8").reshape(2, -1)
+    octets = fixed[:samples] ^ jnp.stack([shifted[c : c + samples] for c in range(channels)])
+    return (octets + 0.5) * (12**0.5 / 256)

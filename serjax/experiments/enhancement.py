@@ -74,7 +74,8 @@ class EnhancementJob(Job):
         validation: Examples | None = None,
         steps: int | None = None,
     ) -> Fit:
-        config, stage = self.config, self.stages.of(fold, "train", examples)
+        config, number = self.config, fold.number if fold else None
+        stage = self.stages.of(number, "train", examples)
         lengths = np.minimum(
             stage.clips.lengths, round(config.data.crop_seconds * SAMPLE_RATE) or 1
         )
@@ -88,7 +89,7 @@ class EnhancementJob(Job):
         validate = None
         if validation is not None:
             some = validation[:: -(-len(validation) // _MOST_VALIDATION_CLIPS)]
-            heard = self.stages.of(fold, "validation", validation)
+            heard = self.stages.of(number, "validation", validation)
             validate = functools.partial(self._scorer.validate, stage=heard, examples=some)
         start = jax.jit(self._blueprint.initialise)(config.seed)
         return self._trainer.fit(
@@ -96,7 +97,7 @@ class EnhancementJob(Job):
         )
 
     def score(self, fold: Fold, trained: Variables) -> np.ndarray:
-        stage = self.stages.of(fold, "test", fold.test)
+        stage = self.stages.of(fold.number, "test", fold.test)
         return self._scorer.test(replicate(trained), stage, fold.test)
 
     def stored(self, fold: Fold | None, trained: Variables) -> tuple[StoredModel, Heard]:

@@ -1,6 +1,7 @@
 """`serjax evaluate`: scores each speaker with a model of the run that never heard them."""
 
 import collections
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,69 +9,109 @@ import numpy as np
 
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
-from serjax.experiments.config import Config
+from serjax.experiments.config import Config, EnhancementConfig, config_kind
+from serjax.experiments.enhancement_results import write_enhancement_results
+from serjax.experiments.enhancement_scoring import MixtureScorer
 from serjax.experiments.heard import familiar_speakers, read_heard
 from serjax.experiments.job import cache_folder
 from serjax.experiments.results import Scored, write_results
 from serjax.experiments.scoring import Scorer
-from serjax.experiments.splits import Examples, Selection, merged_labels
-from serjax.inference.loading import load_system
+from serjax.experiments.splits import Examples, Selection, merged_labels, select_all
+from serjax.experiments.stages import Stages
+from serjax.inference.loading import load_enhancer, load_system
 from serjax.parallel.devices import replicate
 from serjax.preparation.cache import cached_inputs
-from serjax.records.index import open_records
+from serjax.preparation.noise import load_noise
+from serjax.records.index import Records, open_records
 from serjax.runs.folder import Run
 from serjax.runs.layout import EVALUATIONS, FINAL, fold_name
+from serjax.training.tasks.enhancement import EnhancementTask
+
+Assigned = dict[str, Examples]  # by the name of the model that scores them
 
 
 def evaluate(folder: Path, records_folder: Path | None = None) -> tuple[dict[str, Any], Path]:
     """The metrics on the run's own records or on others, and the folder that holds the results."""
     run = Run(folder)
     description = run.description()
-    config = build(Config, description["config"], str(folder))
+    config = build(config_kind(description["config"]), description["config"], str(folder))
     records = open_records(records_folder or config.data.records)
     own = records.fingerprint == description["identity"]["the records' fingerprint"]
     if records_folder is None and not own:
         raise InputError(f"{records.folder}: has changed since {folder} was trained on it")
-
-    names = merged_labels(records, config.data.merge or {})
-    labels = description["labels"]
-    shared = [label for label in labels if label in set(names)]
-    if len(shared) < 2:
-        raise InputError(f"{records.folder}: has fewer than two of the labels {name_some(labels)}")
-    selection = Selection.of(records, shared, config.data.merge or {})
 
     folds = description["identity"]["folds"]
     tests = {fold_name(number): fold["test"] for number, fold in enumerate(folds, 1)}
     finished = [name for name in tests if run.finished(name)]
     if not finished:
         raise InputError(f"{folder}: no fold has finished training")
-    if own:
-        assigned = {name: selection.spoken_by(tests[name]) for name in finished}
-    else:
-        assigned = _assign(run, [FINAL] * run.finished(FINAL) + finished, selection)
 
-    scorer, parts = None, []
+    def assign(selection: Selection, preferred: list[str]) -> Assigned:
+        if own:
+            return {name: selection.spoken_by(tests[name]) for name in finished}
+        return _assign(run, [*filter(run.finished, preferred), *finished], selection)
+
+    out = folder / EVALUATIONS / f"{records.corpus}-{records.fingerprint[:8]}"
+    missing = [name for name in tests if name not in finished] if own else []
+    if isinstance(config, Config):
+        selection = _with_shared_labels(records, description["labels"], config)
+        return _recognise(run, config, selection, assign(selection, [FINAL]), out, missing), out
+    # The final fit has heard all the noise, so only folds are tested.
+    selection = select_all(records)
+    parts = list(_enhance(run, config, records, assign(selection, []), len(folds)))
+    return write_enhancement_results(out, selection, parts, missing), out
+
+
+def _with_shared_labels(records: Records, labels: list[str], config: Config) -> Selection:
+    names = set(merged_labels(records, config.data.merge or {}))
+    if len(shared := [label for label in labels if label in names]) < 2:
+        raise InputError(f"{records.folder}: has fewer than two of the labels {name_some(labels)}")
+    return Selection.of(records, shared, config.data.merge or {})
+
+
+def _recognise(
+    run: Run,
+    config: Config,
+    selection: Selection,
+    assigned: Assigned,
+    out: Path,
+    missing: list[str],
+) -> dict[str, Any]:
+    records, labels, scorer, parts = selection.records, run.description()["labels"], None, []
     for name, examples in assigned.items():
-        system = load_system(folder / name)
+        system = load_system(run.folder / name)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
         clips = cached_inputs(system, records, selection.examples, cache_folder(config, run))
         scores = scorer(replicate(system.trained), clips, examples)
-        scores = np.maximum(scores[:, [labels.index(label) for label in shared]], 1e-30)
+        scores = np.maximum(scores[:, [labels.index(label) for label in selection.labels]], 1e-30)
         parts.append(Scored(name.removeprefix("fold-"), examples, scores / scores.sum(1)[:, None]))
-
-    out = folder / EVALUATIONS / f"{records.corpus}-{records.fingerprint[:8]}"
-    metrics = write_results(
+    names = merged_labels(records, config.data.merge or {})
+    return write_results(
         out,
         selection,
         parts,
-        missing=[name for name in tests if name not in finished] if own else [],
+        missing=missing,
         left_out=dict(collections.Counter(name for name in names if name not in labels)),
-        unused_labels=[label for label in labels if label not in shared],
+        unused_labels=[label for label in labels if label not in selection.labels],
     )
-    return metrics, out
 
 
-def _assign(run: Run, models: list[str], selection: Selection) -> dict[str, Examples]:
+def _enhance(
+    run: Run, config: EnhancementConfig, records: Records, assigned: Assigned, folds: int
+) -> Iterator[Scored]:
+    noise = load_noise(Path(config.data.noise))
+    if noise.fingerprint != run.description()["identity"]["the noise's fingerprint"]:
+        raise InputError(f"{noise.folder}: has changed since {run.folder} was trained on it")
+    stages, scorer = Stages(records, noise, config.rooms, cache_folder(config, run), folds), None
+    for name, examples in assigned.items():
+        enhancer, number = load_enhancer(run.folder / name), name.removeprefix("fold-")
+        task = EnhancementTask(enhancer.blueprint.module(), config.mixing, config.loss)
+        scorer = scorer or MixtureScorer(task, config.train.micro_batch_size, config.data.buckets)
+        stage = stages.of(int(number), "test", examples)
+        yield Scored(number, examples, scorer.test(replicate(enhancer.variables), stage, examples))
+
+
+def _assign(run: Run, models: list[str], selection: Selection) -> Assigned:
     """Gives each test speaker to the first model that has not heard them."""
     records, examples = selection.records, selection.examples
     if (records.splits[examples] == "test").any():

@@ -85,7 +85,7 @@ def simulate(
                 stages = Stages(
                     records, noise, rooms, Path(cache), len(folds), config.seed, workers
                 )
-                stage = stages.of(fold, part, getattr(fold, part))
+                stage = stages.of(fold.number, part, getattr(fold, part))
                 rows += _write_part(Path(folder), part, records, stage, chosen, config)
         write_text(folder / "manifest.csv", csv_text([_COLUMNS, *rows]))
         positions = load_array(config.rooms.array).tolist()

@@ -7,7 +7,7 @@ import numpy as np
 
 from serjax.core.errors import InputError
 from serjax.core.scenes import Room
-from serjax.experiments.splits import Examples, Fold
+from serjax.experiments.splits import Examples
 from serjax.preparation.noise import Noise
 from serjax.preparation.responses import measured_bank
 from serjax.records.clips import audio_clips
@@ -36,9 +36,9 @@ class Stages:
             raise InputError(f"{self.records.folder}: is an array's; mixing needs one dry channel")
         check_rooms(self.rooms)
 
-    def of(self, fold: Fold | None, part: str, examples: Examples) -> Stage:
-        """With no fold, any noise may be heard."""
-        noises = self.noise.parts(fold.number, self.folds)[part] if fold else self.noise.sounds
+    def of(self, fold: int | None, part: str, examples: Examples) -> Stage:
+        """Folds count from 1. With none, any noise may be heard."""
+        noises = self.noise.parts(fold, self.folds)[part] if fold else self.noise.sounds
         clips, bank = audio_clips(self.records), self._bank(part)
         speakers = np.unique(self.records.speakers, return_inverse=True)[1][clips.owners]
         return Stage(clips, speakers, clips.of(examples), noises, bank)

@@ -11,6 +11,7 @@ from jaxtyping import Float32
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.channels import live_channels
 from serjax.core.errors import InputError
+from serjax.core.geometry import ArraySpec, Positions, microphone_tracks
 from serjax.core.machine import map_ahead, usable_cores
 from serjax.corpora.listing import Clip, Skip
 from serjax.media.audio import open_audio, resample
@@ -22,6 +23,19 @@ _BLOCK_SAMPLES = 1 << 20
 
 
 @dataclass(frozen=True)
+class Microphones:
+    array: ArraySpec  # a preset's name also says which tracks they are
+    positions: Positions
+
+    def rows(self, channels: int) -> slice | list[int]:
+        if tracks := microphone_tracks(self.array, channels):
+            return [track - 1 for track in tracks]
+        if channels != len(self.positions):
+            raise InputError(f"has {channels} channels, but the array has {len(self.positions)}")
+        return slice(None)
+
+
+@dataclass(frozen=True)
 class Loaded:
     """The take's first usable clip, if it has one, and the clips that failed before it."""
 
@@ -30,13 +44,13 @@ class Loaded:
     skips: list[Skip]
 
 
-def load_takes(takes: Iterable[list[Clip]], microphones: int | None) -> Iterator[Loaded]:
+def load_takes(takes: Iterable[list[Clip]], microphones: Microphones | None) -> Iterator[Loaded]:
     """Loads takes in order, only a few ahead of the caller. The decoders release the GIL."""
     load = functools.partial(_load_take, microphones=microphones)
     return map_ahead(load, takes, usable_cores(), 4 * usable_cores())
 
 
-def _load_take(take: list[Clip], microphones: int | None) -> Loaded:
+def _load_take(take: list[Clip], microphones: Microphones | None) -> Loaded:
     skips = []
     for clip in take:
         try:
@@ -50,13 +64,12 @@ def _load_take(take: list[Clip], microphones: int | None) -> Loaded:
     return Loaded(None, take[0].name, skips)
 
 
-def _read(clip: Clip, microphones: int | None) -> Float32[np.ndarray, "channels samples"]:
+def _read(clip: Clip, microphones: Microphones | None) -> Float32[np.ndarray, "channels samples"]:
     with open_audio(clip.path) as reader:
-        if microphones not in (None, reader.channels):
-            raise InputError(f"has {reader.channels} channels, but the array has {microphones}")
+        rows = microphones.rows(reader.channels) if microphones else slice(None)
         blocks, length = [], 0
         for block in reader.blocks(_BLOCK_SAMPLES, clip.start, clip.end):
-            blocks.append(block)
+            blocks.append(block[rows])
             length += block.shape[1]
             if length > MAX_MINUTES * 60 * reader.rate:
                 raise InputError(

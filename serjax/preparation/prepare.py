@@ -3,16 +3,15 @@
 import dataclasses
 from pathlib import Path
 
-import numpy as np
 from etils import epath
-from jaxtyping import Float
 
 from serjax.core.errors import InputError
 from serjax.core.files import write_json
+from serjax.core.geometry import ArraySpec, load_array
 from serjax.core.progress import progress_bar
 from serjax.corpora import list_corpus
 from serjax.corpora.listing import Listing, Skip
-from serjax.preparation.clips import load_takes
+from serjax.preparation.clips import Microphones, load_takes
 from serjax.preparation.destination import replacing, require_replaceable
 from serjax.preparation.summary import Copies, Summary, describe_skips
 from serjax.records.index import open_records
@@ -26,21 +25,23 @@ def prepare(
     out: epath.PathLike,
     *,
     pattern: str | None = None,
-    array: Float[np.ndarray, "microphones 3"] | None = None,
+    array: ArraySpec | None = None,
 ) -> Summary:
     """Writes a corpus's records to `out`. Earlier records there stay until the new are whole.
 
-    Without `array`, each clip becomes the mean of its live channels; with it, all are kept.
+    Without `array`, each clip becomes the mean of its live channels; with it, its microphones.
     """
     source, out = Path(source).absolute(), Path(out).resolve()
     source = source.resolve() if ".." in source.parts else source
+    microphones = None if array is None else Microphones(array, load_array(array))
     listing = list_corpus(kind, source, pattern)
     require_replaceable(out, source)
     if not listing.takes:
         raise _nothing_usable(kind, source, listing.skips)
     with replacing(out) as folder:
-        writer = RecordsWriter(folder, kind, array, listing.folds)
-        skips, written = _write(listing, writer, None if array is None else len(array))
+        positions = microphones.positions if microphones else None
+        writer = RecordsWriter(folder, kind, positions, listing.folds)
+        skips, written = _write(listing, writer, microphones)
         duplicates = [copies for copies in written if len(copies.names) > 1]
         skips += [skip for copies in duplicates for skip in copies.skips()]
         conflicting = {number for number, copies in enumerate(written) if copies.conflicts}
@@ -52,7 +53,7 @@ def prepare(
 
 
 def _write(
-    listing: Listing, writer: RecordsWriter, microphones: int | None
+    listing: Listing, writer: RecordsWriter, microphones: Microphones | None
 ) -> tuple[list[Skip], list[Copies]]:
     """Writes each distinct audio once. Returns the skips, and the copies of each example."""
     skips = list(listing.skips)

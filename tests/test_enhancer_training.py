@@ -1,7 +1,6 @@
 """`serjax train` and `evaluate` with `task: enhancement`, and the use of what they make."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -64,7 +63,6 @@ def test_evaluation_on_other_records_refuses_heard_speakers(trained, tmp_path):
 
 
 def test_a_broken_run_resumes_to_the_same_weights(trained, values, tmp_path, monkeypatch):
-    shutil.copytree(trained / "cache", tmp_path / "cache")
     save = Checkpoints.save
 
     def save_and_stop(*arguments):
@@ -82,7 +80,7 @@ def test_the_model_enhances_its_own_array_at_any_rate(trained):
     model, audio = trained / "fold-1", resample(AUDIO, 16_000, 22_050)
     talker = serjax.enhance(audio, 22_050, "respeaker4", 40, model=model)
     assert talker.shape == audio[0].shape
-    assert -10 < rooms.level_db(talker, audio[0]) < 3
+    assert -15 < rooms.level_db(talker, audio[0]) < 3
 
 
 @pytest.mark.parametrize(

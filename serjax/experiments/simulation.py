@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import scipy.io.wavfile
 
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import Section
@@ -20,7 +21,6 @@ from serjax.dsp.mixing import MixingConfig, Mixture, mix
 from serjax.experiments.config import FoldsConfig, Seed
 from serjax.experiments.splits import make_folds, select_all
 from serjax.experiments.stages import PARTS, Stages
-from serjax.media.audio import write_audio
 from serjax.models.noise import example_keys
 from serjax.preparation.noise import load_noise
 from serjax.records.clips import Column
@@ -33,6 +33,7 @@ _COLUMNS = (
     *("path", "target", "label", "speaker", "text", "split", "direction"),
     *("interferer_direction", "snr", "sir", "overlap", "t60", "source"),
 )
+_KINDS = ("mixtures", "targets")
 _PEAK = 0.9
 
 
@@ -72,7 +73,8 @@ def simulate(
 
     rows: list[Sequence[object]] = []
     with atomic(out.resolve()) as folder:
-        folder.mkdir()
+        for kind in _KINDS:
+            (folder / kind).mkdir(parents=True)
         for part in parts:
             if not len(chosen := np.intersect1d(examples, getattr(fold, part))):
                 continue
@@ -118,10 +120,11 @@ def _write_part(
     mixtures = fixed_mixtures(stage, clips, config.mixing, config.seed)
     with progress_bar(f"Mixing {part}", len(clips)) as advance:
         for clip, (mixture, t60) in zip(clips, mixtures, strict=True):
-            names = [f"{kind}/{clip:06}.wav" for kind in ("mixtures", "targets")]
+            names = [f"{kind}/{clip:06}.wav" for kind in _KINDS]
             gain = _PEAK / max(np.abs(mixture.audio).max(), np.abs(mixture.target).max(), _PEAK)
             for name, audio in zip(names, (mixture.audio, mixture.target), strict=True):
-                write_audio(folder / name, gain * np.asarray(audio), SAMPLE_RATE)
+                # libsndfile would put the time in the header, and equal runs would differ.
+                scipy.io.wavfile.write(folder / name, SAMPLE_RATE, np.float32(gain * audio).T)
             row, other = stage.clips.owners[clip], np.isfinite(mixture.sir)
             directions = mixture.cue.azimuths[0] % 360, mixture.azimuths[1] if other else np.nan
             numbers = [*directions, mixture.snr, mixture.sir, mixture.overlap, t60]

@@ -33,7 +33,8 @@ class OnlineStages(nn.Module):
     ) -> Float[Array, "batch 1 sample"]:
         size = dsp.frame_size(self.rate)
         spectrum = dsp.stft(audio, size, size // 2, lengths)
-        counted = (spectrum != 0).any(axis=(1, 2)) & fresh
+        audible = (spectrum != 0).any(axis=(1, 2))
+        counted = audible & fresh
         frames = running_sum(self, "frames", counted.sum(axis=1, dtype=jnp.float32))
         for number, stage in enumerate(self.stages):
             power = (spectrum.real**2 + spectrum.imag**2).sum(axis=2)
@@ -49,7 +50,7 @@ class OnlineStages(nn.Module):
                 function = functools.partial(dsp.online_mvdr, spectrum, *inputs)
             output: Array = remembering(self, f"sums_{number}", power.shape[:2], function)
             spectrum = output.reshape(*power.shape[:2], -1, power.shape[2])
-        return dsp.istft(spectrum[:, :, :1], audio.shape[-1], size // 2)
+        return dsp.istft(spectrum[:, :, :1] * audible[:, None, None], audio.shape[-1], size // 2)
 
     def _talker(self, spectrum: Spectrum, cue: Cue) -> Points:
         azimuths = jnp.asarray(cue.azimuths[:, -1])

@@ -76,6 +76,7 @@ class Refiner(nn.Module):
 
         A live stream calls it on overlapping windows, and names the frames that are `fresh`.
         """
+        cue = cue._replace(microphones=jnp.maximum(cue.microphones, 1))  # a padding row has none
         size = dsp.frame_size(self.rate)
         whole = dsp.stft(audio, size, size // 2, lengths)
         short = max(0, BINS - whole.shape[1])
@@ -87,7 +88,7 @@ class Refiner(nn.Module):
         return dsp.istft(_widened(kept, whole[:, :, :1]), audio.shape[-1], size // 2)
 
     def _take_in(self, spectrum: Spectrum, cue: Cue, fresh: Array | bool) -> tuple[_Scene, Array]:
-        microphones = jnp.maximum(cue.microphones, 1)
+        microphones = jnp.asarray(cue.microphones)
         power = _power(spectrum).sum(axis=2) / microphones[:, None, None]
         magnitude = jnp.sqrt(power).mean(axis=1)
         valid = magnitude > 0

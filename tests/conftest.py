@@ -68,7 +68,7 @@ def run(monkeypatch, capsys, tmp_path):
 @pytest.fixture(scope="session")
 def voice_records(tmp_path_factory):
     """Six speakers with two clips of `rooms.voice` each."""
-    clips = [(rooms.voice(n, 1.0), f"speaker {n // 2}", ("calm", "sad")[n % 2]) for n in range(12)]
+    clips = [(rooms.voice(n, 1.0), f"speaker {n // 2}", ("+1", "-1")[n % 2]) for n in range(12)]
     return recipes.write_records(tmp_path_factory.mktemp("voices") / "records", clips).folder
 
 

@@ -138,21 +138,27 @@ def test_names_that_are_not_utf8_are_written_and_printed(tmp_path):
     assert subprocess.check_output(command, env=strict).strip() == bytes(folder / "in.wav")
 
 
-def test_array_records_train_on_what_predict_hears(run, tiny_recipe, tmp_path, recording):
+@pytest.mark.parametrize("first_speaker", [0, 1001], ids=["new", "heard by the shipped enhancer"])
+def test_array_records_train_on_what_predict_hears(
+    run, tiny_recipe, tmp_path, recording, first_speaker
+):
     lines = ["path,speaker,label,direction"]
     for index in range(8):
         label = ("angry", "sad")[index % 2]
         audio = rooms.with_hiss(rooms.heard(utterance(label, index), order=2), -30, index)
         save(tmp_path / f"{index}.wav", audio)
-        lines.append(f"{index}.wav,{index // 2},{label},40")
+        lines.append(f"{index}.wav,{first_speaker + index // 2},{label},40")
     (tmp_path / "clips.csv").write_text("\n".join(lines))
     assert run("prepare", "manifest", "clips.csv", "--array", "array.txt", "--out", "rec")[0] == 0
     assert run("train", tiny_recipe, "data.records=rec", "--out", "run", "--fold", 1)[0] == 0
 
     row = recipes.read_predictions(tmp_path / "run")[0]
     options = ["--array", "array.txt", "--direction", 40, "--format", "json"]
+    options += ["--enhancer", "wpe,mvdr"] * bool(first_speaker)
     (entry,) = json.loads(run("predict", row["path"], "--model", "run/fold-1", *options)[1])
     assert entry["probabilities"]["sad"] == pytest.approx(float(row["sad"]), abs=2e-3)
+    identity = json.loads((tmp_path / "run/run.json").read_text())["identity"]
+    assert ("the enhancer's digest" in identity) == (not first_speaker)
 
 
 def test_importing_takes_no_device_and_predicting_needs_no_tensorflow(tiny_run):

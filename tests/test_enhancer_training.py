@@ -19,6 +19,7 @@ from serjax.media.audio import resample
 from serjax.media.recording import Stream
 from serjax.runs.checkpoints import Checkpoints
 from tests import recipes, rooms
+from tests.sounds import save
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -63,10 +64,10 @@ def test_evaluation_on_other_records_refuses_heard_speakers(trained, tmp_path):
 
 
 def test_a_broken_run_resumes_to_the_same_weights(trained, values, tmp_path, monkeypatch):
-    save = Checkpoints.save
+    really_save = Checkpoints.save
 
     def save_and_stop(*arguments):
-        save(*arguments)
+        really_save(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -103,6 +104,23 @@ def test_it_is_no_recogniser_and_does_not_run_live(trained):
         Enhancer.of(model=trained / "fold-1")(Stream("pipe", 16_000, 4, iter([AUDIO]), live=True))
 
 
-def test_the_cascade_cannot_be_trained_for_any_array(values, tmp_path):
-    with pytest.raises(InputError, match="tied to one array"):
-        train(values | {"rooms": {"array": "any"}}, tmp_path)
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"rooms": {"array": "any"}}, "tied to one array"),
+        ({"cascade": {"pairs": [[1, 4]], "blocks": 1}}, "names microphone 4"),
+        (
+            {"rooms": {"array": "respeaker4", "measured": "rooms"}},
+            "a: a room needs three responses",
+        ),
+    ],
+)
+def test_a_run_that_could_not_end_does_not_begin(values, tmp_path, monkeypatch, changes, cause):
+    monkeypatch.chdir(tmp_path)
+    for room, azimuths in {"a": (0, 90), "b": (0, 90, 180), "c": (0, 90, 180)}.items():
+        for azimuth in azimuths:
+            responses = rooms.heard(np.eye(1, 500)[0], azimuth=azimuth, order=0)
+            save(tmp_path / "rooms" / room / f"{azimuth}.wav", responses, subtype="FLOAT")
+    with pytest.raises(InputError, match=cause):
+        train(values | changes, tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -71,6 +71,16 @@ def test_a_dead_reference_microphone_is_left_out():
     assert stoi(target, talker, RATE) > stoi(target, MIXTURE[1], RATE) + 0.05
 
 
+def test_without_an_array_two_microphones_are_enhanced_and_a_call_is_added_up():
+    def second_half(audio):
+        stream = Stream("live", RATE, 2, iter([audio]), live=True)
+        talker = np.concatenate(list(Enhancer.of()(stream)))
+        return agreement_db(talker[RATE:], audio.sum(axis=0)[RATE:])
+
+    assert second_half(MIXTURE[:2, : 2 * RATE]) < 10
+    assert second_half(rooms.with_hiss(np.stack(VOICES))[:, : 2 * RATE]) > 100
+
+
 def start(*options):
     command = [sys.executable, "-m", "serjax", "enhance", "-", "--rate", "16000", *options]
     pipe = subprocess.PIPE
@@ -96,6 +106,14 @@ def test_an_interrupt_keeps_what_was_recorded(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
     assert soundfile.info(tmp_path / "kept.wav").frames == 3000
+
+
+def test_an_error_keeps_what_was_recorded(tmp_path):
+    sound = np.append(np.tile(MIXTURE[0], 2), np.float32(np.nan))
+    with start("--tracks", "1", "--encoding", "f32le", "--out", tmp_path / "kept.wav") as process:
+        errors = process.communicate(sound.tobytes())[1]
+    assert process.returncode == 1 and b"kept.wav holds what came before" in errors
+    assert soundfile.info(tmp_path / "kept.wav").duration > 6
 
 
 @pytest.mark.parametrize(

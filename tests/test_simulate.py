@@ -33,6 +33,7 @@ def contents(folder):
 
 
 def test_the_manifest_describes_aligned_files_and_can_be_prepared(simulate, run, tmp_path):
+    (tmp_path / "sim").mkdir()
     assert simulate("--out", "sim")[0] == 0
     with (tmp_path / "sim/manifest.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -46,6 +47,7 @@ def test_the_manifest_describes_aligned_files_and_can_be_prepared(simulate, run,
         assert np.fft.irfft(cross / np.abs(cross)).argmax() == 0
     prepare = ["prepare", "manifest", "sim/manifest.csv", "--array", "sim/array.txt"]
     assert run(*prepare, "--out", "records")[0] == 0
+    assert set(open_records(tmp_path / "records").labels) == {"+1", "-1"}
     directions = sorted(float(row["direction"]) for row in rows)
     assert sorted(open_records(tmp_path / "records").directions) == pytest.approx(directions)
 
@@ -64,6 +66,7 @@ def test_the_seed_alone_decides_the_audio(simulate, tmp_path):
         (["--out", "."], "choose a new or empty folder"),
         (["--out", "sim", "rooms.t60=0.05"], "its minimum is 0.097 s"),
         (["--out", "sim", "mixing.snrs=1"], "Did you mean 'mixing.snr'"),
+        (["--out", "sim", "--part", "validation", "data.validation=0"], "no validation speakers"),
         (["--out", "sim", "--fold", 9], "1 to 5"),
     ],
 )
@@ -90,9 +93,13 @@ def test_interferers_noise_and_rooms_stay_in_their_part(voice_records, noise_fol
     assert len(set(heard)) == len(heard) == 8 + 6
 
 
-def test_cuts_of_one_noise_recording_stay_together(tmp_path):
+@pytest.mark.parametrize(
+    "names",
+    ["1-N-A-0.wav 1-N-B-0.wav", "N-3-0-0.wav N-3-0-1.wav", "N/ch01.wav N/ch02.wav", "N.wav N.flac"],
+)
+def test_the_files_of_one_noise_recording_stay_together(tmp_path, names):
     for number in range(8):
-        save(tmp_path / f"1-{number // 2}-{'AB'[number % 2]}-0.wav", babble(number))
+        save(tmp_path / names.split()[number % 2].replace("N", str(number // 2)), babble(number))
     sizes = [len(sounds) for sounds in load_noise(tmp_path).parts(1, 5).values()]
     assert sorted(sizes) == [2, 2, 4]
 

@@ -72,7 +72,8 @@ def predict(
     files: options.Files,
     model: Annotated[Path | None, Option(help="A run, or one of its folds.")] = None,
     enhancer: Annotated[
-        str | None, Option(help="A run that trained one, or 'none' for the first live microphone.")
+        str | None,
+        Option(help="A run that trained one, stages such as wpe,mvdr, or 'none' for no enhancing."),
     ] = None,
     array: options.Array = None,
     direction: options.Direction = None,
@@ -83,9 +84,11 @@ def predict(
     """Name the emotion in each file. Multi-channel files are enhanced first."""
     from serjax.inference.enhancer import Enhancer
     from serjax.inference.recognizer import Recognizer
+    from serjax.systems.front_end import STAGES
 
     recordings = options.recordings(files, channels, per_microphone)
-    stages, run = ((), None) if enhancer == "none" else (None, enhancer)
+    names = [] if enhancer == "none" else (enhancer or "").split(",")
+    stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
     front_end = Enhancer.of(array, direction, stages, run, notify)
     recognizer = Recognizer.load(model)
     results = recognizer.predict_recordings(recordings, front_end)

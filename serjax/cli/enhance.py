@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from serjax.media.recording import Stream
 
 _PIPE = Path("-")
+_ENDINGS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def enhance(
@@ -69,7 +70,7 @@ def enhance(
     elif out.exists() and os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno())):
         raise InputError(f"{out}: is the input; choose another --out")
     else:
-        print(write_blocks(out, enhancer(live), live.rate))
+        print(write_blocks(out, enhancer(live), live.rate, live=True))
 
 
 def _standard_input(
@@ -98,8 +99,10 @@ def _standard_input(
         reader.stop()
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    signal.signal(signal.SIGINT, finish)
-    signal.signal(signal.SIGTERM, finish)
+    for number in signal.Signals:
+        under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+        if number.name in _ENDINGS and not under_nohup:
+            signal.signal(number, finish)
     stream = Stream(NAME, rate, tracks, reader.blocks(), live=True)
     return stream.picked(picks) if picks else stream
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import tempfile
 import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from etils import epath
@@ -29,7 +31,7 @@ def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
     """Yields a hidden name beside `path`; the file or folder made there then takes its place.
 
     The hidden name keeps the suffix, since encoders choose their format by it. A folder can
-    only replace a missing or empty one.
+    only take a name that is free.
     """
     target = epath.Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +45,20 @@ def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
             partial.rmtree()
         else:
             partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """`atomic` for a folder that may exist. Then its entries appear at the end, files last."""
+    if not folder.exists():
+        with atomic(folder) as partial:
+            partial.mkdir()
+            yield Path(partial)
+        return
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch, blaming(folder):
+        yield Path(scratch)
+        for entry in sorted(Path(scratch).iterdir(), key=lambda each: (each.is_file(), each)):
+            entry.rename(folder / entry.name)
 
 
 def write_text(path: epath.PathLike, text: str) -> None:

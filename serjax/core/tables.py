@@ -4,9 +4,16 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return "".join(map(_csv_line, rows))
+
+
+def unguarded(cell: str) -> str:
+    """The text that `csv_text` was given."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def aligned_text(rows: Iterable[Sequence[str]]) -> str:
@@ -25,5 +32,5 @@ def _csv_line(row: Sequence[object]) -> str:
 
 def _inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
-    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from serjax.core.errors import InputError, name_some
+from serjax.core.tables import unguarded
 from serjax.corpora.fields import clean
 
 Row = dict[str, str]
@@ -57,7 +58,7 @@ def _separated_rows(path: Path, text: str, required: Collection[str]) -> Cells:
                     f"put quotation marks round cells that hold {separator!r}"
                 )
             if _column_names(cells) != header:  # joined files repeat it
-                yield line, list(zip(header, cells, strict=False))
+                yield line, list(zip(header, map(unguarded, cells), strict=False))
             line = titles + 2 + reader.line_num
     except csv.Error as error:
         raise InputError(

@@ -11,6 +11,7 @@ import numpy as np
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
 from serjax.core.errors import InputError, look_up
+from serjax.core.geometry import PRESETS
 from serjax.core.scenes import Scenes
 from serjax.experiments.config import EnhancementConfig
 from serjax.experiments.enhancement_results import write_enhancement_results
@@ -26,6 +27,7 @@ from serjax.records.index import open_records
 from serjax.records.order import TrainingOrder, bucket_sizes
 from serjax.records.pipeline import read_ahead
 from serjax.rooms.bank import bank_array
+from serjax.rooms.config import ANY_ARRAY
 from serjax.runs.folder import Run
 from serjax.runs.models import StoredModel
 from serjax.systems.enhancers import ENHANCERS, EnhancerBlueprint
@@ -49,22 +51,27 @@ class EnhancementJob(Job):
         super().__init__(config, run, selection, make_folds(selection, config.data))
         self.config, noise = config, load_noise(Path(config.data.noise).expanduser())
         self.stages = Stages(selection.records, noise, config.rooms, self.cache, len(self.folds))
+        self.stages.check()
         tied = None if kind.any_array or array is None else array.tolist()
         settings = to_plain(getattr(config, config.enhancer))
         self._blueprint = EnhancerBlueprint(config.enhancer, settings, tied)
+        jax.eval_shape(self._blueprint.initialise, 0)  # settings may not suit the array
         task = EnhancementTask(self._blueprint.module(), config.mixing, config.loss)
         self._trainer = Trainer(task, config.train, config.seed)
         self._scorer = MixtureScorer(task, config.train.micro_batch_size, config.data.buckets)
 
     def check(self, fold: Fold | None) -> None:
-        self.stages.noise.parts(1, len(self.folds))
+        """All folds have the same needs, which `Stages.check` has seen to."""
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
+        rooms = self.config.rooms
         resolved["data"]["noise"] = str(self.stages.noise.folder.absolute())
-        del identity["data"]["noise"]
-        identity["the noise's fingerprint"] = self.stages.noise.fingerprint
-        array = bank_array(self.config.rooms)
-        identity["the array"] = None if array is None else array.tolist()
+        if rooms.array not in (*PRESETS, ANY_ARRAY):
+            resolved["rooms"]["array"] = str(Path(rooms.array).absolute())
+        if rooms.measured:
+            resolved["rooms"]["measured"] = str(Path(rooms.measured).expanduser().absolute())
+        del identity["data"]["noise"], identity["rooms"]["array"], identity["rooms"]["measured"]
+        identity |= self.stages.identity()
 
     def fit(
         self,

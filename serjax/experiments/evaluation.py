@@ -12,6 +12,7 @@ from serjax.core.errors import InputError, name_some
 from serjax.experiments.config import Config, EnhancementConfig, config_kind
 from serjax.experiments.enhancement_results import write_enhancement_results
 from serjax.experiments.enhancement_scoring import MixtureScorer
+from serjax.experiments.front_ends import choose_stages
 from serjax.experiments.heard import familiar_speakers, read_heard
 from serjax.experiments.job import cache_folder
 from serjax.experiments.results import Scored, write_results
@@ -78,10 +79,11 @@ def _recognise(
     missing: list[str],
 ) -> dict[str, Any]:
     records, labels, scorer, parts = selection.records, run.description()["labels"], None, []
+    cache, stages = cache_folder(config, run), choose_stages(records, run)
     for name, examples in assigned.items():
         system = load_system(run.folder / name)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
-        clips = cached_inputs(system, records, selection.examples, cache_folder(config, run))
+        clips = cached_inputs(system, records, selection.examples, cache, stages)
         scores = scorer(replicate(system.trained), clips, examples)
         scores = np.maximum(scores[:, [labels.index(label) for label in selection.labels]], 1e-30)
         parts.append(Scored(name.removeprefix("fold-"), examples, scores / scores.sum(1)[:, None]))
@@ -100,9 +102,10 @@ def _enhance(
     run: Run, config: EnhancementConfig, records: Records, assigned: Assigned, folds: int
 ) -> Iterator[Scored]:
     noise = load_noise(Path(config.data.noise))
-    if noise.fingerprint != run.description()["identity"]["the noise's fingerprint"]:
-        raise InputError(f"{noise.folder}: has changed since {run.folder} was trained on it")
     stages, scorer = Stages(records, noise, config.rooms, cache_folder(config, run), folds), None
+    for name, fact in stages.identity().items():
+        if fact != run.description()["identity"].get(name):
+            raise InputError(f"{run.folder}: {name} has changed since it was trained")
     for name, examples in assigned.items():
         enhancer, number = load_enhancer(run.folder / name), name.removeprefix("fold-")
         task = EnhancementTask(enhancer.blueprint.module(), config.mixing, config.loss)

@@ -13,6 +13,7 @@ from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
 from serjax.core.errors import look_up
 from serjax.experiments.config import Config
+from serjax.experiments.front_ends import choose_stages, front_end_identity
 from serjax.experiments.heard import Heard
 from serjax.experiments.job import Job
 from serjax.experiments.results import Scored, write_results
@@ -42,6 +43,7 @@ class RecognitionJob(Job):
         selection = select(open_records(Path(config.data.records).expanduser()), config.data)
         super().__init__(config, run, selection, make_folds(selection, config.data))
         self.config, self._starts = config, Starts(config, selection)
+        self._stages = choose_stages(selection.records, run)
 
     @functools.cached_property
     def _model(self) -> EmotionModel:
@@ -61,6 +63,7 @@ class RecognitionJob(Job):
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
         identity["the encoder's digest"] = self._starts.of(self.folds[0]).digest
+        identity |= front_end_identity(self.selection.records, self._stages)
 
     def fit(
         self,
@@ -100,7 +103,8 @@ class RecognitionJob(Job):
         return write_results(self.run.folder, self.selection, scored, missing)
 
     def _inputs(self, system: System) -> Clips:
-        return cached_inputs(system, self.selection.records, self.selection.examples, self.cache)
+        records, examples = self.selection.records, self.selection.examples
+        return cached_inputs(system, records, examples, self.cache, self._stages)
 
     def _crop_steps(self, system: System) -> int:
         """`data.crop_seconds` in the steps of whatever the frozen stage yields."""

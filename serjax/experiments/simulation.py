@@ -12,7 +12,7 @@ import scipy.io.wavfile
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import Section
 from serjax.core.errors import InputError
-from serjax.core.files import atomic, write_text
+from serjax.core.files import filling, write_text
 from serjax.core.geometry import load_array
 from serjax.core.pieces import PIECE_SAMPLES, bucket_size
 from serjax.core.progress import progress_bar
@@ -60,7 +60,7 @@ def simulate(
     workers: int | None = None,
 ) -> int:
     """Writes a mixture of each clip in `parts`, or of `limit` clips, and returns their number."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
         raise InputError(f"{out}: exists; choose a new or empty folder")
     records = open_records(records_folder)
     folds = make_folds(select_all(records), config.data)
@@ -68,13 +68,15 @@ def simulate(
         raise InputError(f"--fold {fold_number}: the folds of these records are 1 to {len(folds)}")
     fold, noise = folds[fold_number - 1], load_noise(noise_folder)
     examples = np.sort(np.concatenate([getattr(fold, part) for part in parts]))
+    if not len(examples):
+        raise InputError(f"{records.folder}: fold {fold_number} has no {parts[0]} speakers")
     if limit is not None and limit < len(examples):
         examples = np.random.default_rng(config.seed).choice(examples, limit, replace=False)
 
     rows: list[Sequence[object]] = []
-    with atomic(out.resolve()) as folder:
+    with filling(out.resolve()) as folder:
         for kind in _KINDS:
-            (folder / kind).mkdir(parents=True)
+            (folder / kind).mkdir()
         for part in parts:
             if not len(chosen := np.intersect1d(examples, getattr(fold, part))):
                 continue
@@ -88,7 +90,7 @@ def simulate(
                     records, noise, rooms, Path(cache), len(folds), config.seed, workers
                 )
                 stage = stages.of(fold.number, part, getattr(fold, part))
-                rows += _write_part(Path(folder), part, records, stage, chosen, config)
+                rows += _write_part(folder, part, records, stage, chosen, config)
         write_text(folder / "manifest.csv", csv_text([_COLUMNS, *rows]))
         positions = load_array(config.rooms.array).tolist()
         write_text(folder / "array.txt", "".join(f"{x} {y} {z}\n" for x, y, z in positions))

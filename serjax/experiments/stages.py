@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,11 @@ from serjax.core.errors import InputError
 from serjax.core.scenes import Room
 from serjax.experiments.splits import Examples
 from serjax.preparation.noise import Noise
-from serjax.preparation.responses import measured_bank
+from serjax.preparation.responses import measured_bank, measured_fingerprint
 from serjax.records.clips import audio_clips
 from serjax.records.index import Records
 from serjax.records.scenes import Stage
-from serjax.rooms.bank import check_rooms, simulated_bank
+from serjax.rooms.bank import bank_array, check_rooms, simulated_bank
 from serjax.rooms.config import RoomsConfig
 
 PARTS = ("train", "validation", "test")
@@ -35,6 +36,21 @@ class Stages:
         if self.records.channels > 1:
             raise InputError(f"{self.records.folder}: is an array's; mixing needs one dry channel")
         check_rooms(self.rooms)
+
+    def identity(self) -> dict[str, Any]:
+        """What must not change while a run lasts, wherever its files lie."""
+        array = bank_array(self.rooms)
+        return {
+            "the noise's fingerprint": self.noise.fingerprint,
+            "the array": None if array is None else array.tolist(),
+            "the measured responses' fingerprint": measured_fingerprint(self.rooms),
+        }
+
+    def check(self) -> None:
+        """Refuses noise or measured rooms that would leave some part with none."""
+        self.noise.parts(1, self.folds)
+        for part in PARTS if self.rooms.measured else ():
+            self._bank(part)
 
     def of(self, fold: int | None, part: str, examples: Examples) -> Stage:
         """Folds count from 1. With none, any noise may be heard."""

@@ -23,10 +23,20 @@ def enhance_recordings(
     return for_each_recording("Enhancing", recordings, write)
 
 
-def write_blocks(path: Path, blocks: Iterable[Mono], rate: int) -> Path:
+def write_blocks(path: Path, blocks: Iterable[Mono], rate: int, live: bool = False) -> Path:
+    """A `live` stream cannot be read again, so what came before an error is kept."""
+    failure, written = None, False
     with create_audio(path, rate) as writer:
-        for block in blocks:
-            writer.write(block)
+        try:
+            for block in blocks:
+                writer.write(block)
+                written = True
+        except InputError as error:
+            if not (live and written):
+                raise
+            failure = error
+    if failure:
+        raise InputError(f"{failure}. {path} holds what came before") from failure
     return path
 
 

@@ -89,15 +89,16 @@ class Enhancer:
         stream = self._microphones(stream)
         if stream.channels == 1 and not (isinstance(self.method, tuple) and self.method):
             return (block[0] for block in stream.blocks)
-        listener = Listener(self.positions, self.direction, stream.rate)
         method = shipped_enhancer() if self.method is None else self.method
+        chooses = not isinstance(method, tuple) or bool(set(method) - {"wpe"})
+        listener = Listener(self.positions if chooses else None, self.direction, stream.rate)
         pieces = (LivePieces if stream.live else WholePieces)(stream, method, listener)
 
         def blocks() -> Iterator[Mono]:
             if stream.live:
-                self.tell(f"{stream.name}: listening to {listener.describe()}")
+                self.tell(f"{stream.name}: listening" + f" to {listener.describe()}" * chooses)
             yield from drive(stream.blocks, pieces.cutting, pieces.plan)
-            if listener.consulted and not stream.live:
+            if chooses and listener.consulted and not stream.live:
                 self.tell(f"{stream.name}: listened to {listener.describe()}")
 
         return blocks()

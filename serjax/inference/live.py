@@ -1,5 +1,6 @@
 """Enhances a stream as it arrives, in short windows whose filters remember the ones before."""
 
+import collections
 import functools
 import math
 from collections.abc import Callable
@@ -28,6 +29,7 @@ _FRAMES = np.arange(_CONTEXT + _BLOCK + _FADE + 1)
 _FRESH = (_FRAMES >= _CONTEXT + _FADE - 1) & (_FRAMES < _CONTEXT + _FADE - 1 + _BLOCK)
 _MEMORY_SECONDS = 3.0
 _KEPT = math.exp(-_BLOCK * 0.016 / _MEMORY_SECONDS)
+_WATCHED_SAMPLES = 24_000  # one window is too short to tell whether channels hear the same
 _PATIENCE = 5  # windows that must agree before the microphones in use change
 
 
@@ -37,7 +39,10 @@ class LivePieces:
     ) -> None:
         hop = dsp.frame_size(stream.rate) // 2
         self.cutting = Cutting(_BLOCK * hop, _FADE * hop, _CONTEXT * hop, live=True)
-        self._listener, self._watch = listener, _ChannelWatch(listener.knows_the_array)
+        self._listener, self._watch = (
+            listener,
+            _ChannelWatch(listener.knows_the_array, _BLOCK * hop),
+        )
         self._trained = isinstance(method, TrainedEnhancer)
         if not isinstance(method, TrainedEnhancer):
             self._module: nn.Module = OnlineStages(method, stream.rate)
@@ -85,18 +90,24 @@ def _step(module: nn.Module, variables: Any, memory: Any, audio: Any, cue: Cue) 
 class _ChannelWatch:
     """Which microphones to use. One window can mislead, and a change makes the filters forget."""
 
-    def __init__(self, in_one_room: bool) -> None:
-        self.in_one_room = in_one_room
+    def __init__(self, in_one_room: bool, fresh: int) -> None:
+        self.in_one_room, self._fresh = in_one_room, fresh
+        self._heard: collections.deque[Block] = collections.deque(
+            maxlen=-(-_WATCHED_SAMPLES // fresh)
+        )
         self._live: list[int] = []
         self._others: list[list[int]] = []
 
     def __call__(self, window: Block) -> tuple[np.ndarray, bool]:
         if not window.any():
             return np.array(self._live or [0]), False
-        found, before = live_channels(window).tolist(), self._live
+        if (newest := window[:, -self._fresh :]).any() or not self._heard:
+            self._heard.append(newest if self._heard else window)
+        recent = np.hstack(self._heard)
+        found, before = live_channels(recent).tolist(), self._live
         self._others = [*self._others, found][-_PATIENCE:]
         if set(found) > set(before) or self._others == [found] * _PATIENCE:
             self._live = found
         if not self.in_one_room and len(self._live) > 1:
-            self.in_one_room = share_a_room(window[self._live], unsure=len(window) > 2)
+            self.in_one_room = share_a_room(recent[self._live], unsure=len(window) > 2)
         return np.array(self._live), self._live != before

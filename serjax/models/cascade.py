@@ -15,6 +15,7 @@ from jaxtyping import Array, Complex, Float, Int
 from serjax import dsp
 from serjax.core.config import Count, Section, split_list
 from serjax.core.cue import Cue
+from serjax.core.errors import InputError
 from serjax.dsp import features, levels
 from serjax.dsp.bins import valid_frames
 from serjax.dsp.features import Frames, Pairs, Spectra, squared_magnitude
@@ -213,7 +214,9 @@ def _stacks(config: CascadeConfig, count: int, name: str) -> Stacks:
 
 def _pairs(config: CascadeConfig, microphones: Int[Array, " batch"], channels: int) -> Pairs:
     if config.pairs and (last := max(map(max, config.pairs))) >= channels:
-        raise ValueError(f"pairs names microphone {last}, but they run from 0 to {channels - 1}")
+        raise InputError(
+            f"cascade.pairs names microphone {last}; they run from 0 to {channels - 1}"
+        )
     by_count = [config.pairs or default_pairs(count) for count in range(channels + 1)]
     return jnp.asarray(by_count)[microphones]
 

@@ -29,6 +29,7 @@ from serjax.records.pipeline import batches
 from serjax.systems.recognition import System, digest
 
 Examples = Int[np.ndarray, " examples"]
+Stages = tuple[str, ...] | None
 # A clip's place in the cache's order, and its values.
 Entry = tuple[int, Float[np.ndarray, "time ..."]]
 
@@ -36,9 +37,12 @@ _VERSION = 1  # raise it when a frozen stage computes something else
 _BUCKETS = 8
 
 
-def cached_inputs(system: System, records: Records, examples: Examples, folder: Path) -> Clips:
-    """What the trained part of `system` reads for these examples."""
-    audio = audio_clips(records) if records.channels == 1 else _enhanced(records, examples, folder)
+def cached_inputs(
+    system: System, records: Records, examples: Examples, folder: Path, stages: Stages = None
+) -> Clips:
+    """What the trained part of `system` reads for these examples. `stages` are `enhance`'s."""
+    mono = records.channels == 1
+    audio = audio_clips(records) if mono else _enhanced(records, examples, folder, stages)
     if system.blueprint.model.freeze == "none":
         return audio
     blueprint, rows = system.blueprint, audio.of(examples)
@@ -46,7 +50,7 @@ def cached_inputs(system: System, records: Records, examples: Examples, folder: 
     stage += [dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
         stage += [blueprint.head.kind, blueprint.head.segment_frames]
-    if records.channels > 1:
+    if not mono:
         stage += [audio.files[0].parent.name]  # which names the enhancer
     name = _name("features", records, examples, system.frozen_digest, stage)
     return _open_or_fill(folder / name, audio.owners[rows], _encode(system, audio, rows))
@@ -70,7 +74,7 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
             advance(len(plan.clips))
 
 
-def _enhanced(records: Records, examples: Examples, folder: Path) -> Clips:
+def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages) -> Clips:
     """Array records go through the front-end, as `predict` sends array recordings."""
     from serjax.inference.enhancer import enhance
     from serjax.inference.loading import shipped_enhancer
@@ -81,12 +85,14 @@ def _enhanced(records: Records, examples: Examples, folder: Path) -> Clips:
         with progress_bar("Enhancing", len(examples)) as advance:
             for row, cut in zip(examples, cuts, strict=True):
                 direction = None if np.isnan(records.directions[row]) else records.directions[row]
-                clean = enhance(records.audio(row), SAMPLE_RATE, records.array, direction)
+                # With no direction, the training-free stages keep every talker.
+                array = None if stages and direction is None else records.array
+                clean = enhance(records.audio(row), SAMPLE_RATE, array, direction, stages)
                 yield from np.split(clean, cut)
                 advance(1)
 
     owners = np.repeat(examples, [len(cut) + 1 for cut in cuts])
-    name = _name("enhanced", records, examples, digest(shipped_enhancer().variables))
+    name = _name("enhanced", records, examples, stages or digest(shipped_enhancer().variables))
     return _open_or_fill(folder / name, owners, enumerate(pieces()))
 
 

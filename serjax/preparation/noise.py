@@ -20,8 +20,9 @@ _LONGEST_SECONDS = 60  # of each file
 _MOST_HOURS = 24  # all of it is held in memory, at 230 MB an hour
 _AUDIBLE = 3e-3  # of a clip's peak
 _FEWEST_SHARES = 8
-# ESC-50 names the cuts of one recording 1-100032-A-0, 1-100032-B-0 and so on.
-_CUT_OF_A_RECORDING = re.compile(r"(\d+-\d+)-[A-Z](-\d+)?")
+# The cuts of one recording are 1-100032-A-0 in ESC-50, and 100032-3-0-0 in UrbanSound8K.
+_CUT_OF_A_RECORDING = re.compile(r"(\d+-\d+)-[A-Z](?:-\d+)?|(\d+)-\d-\d+-\d+")
+_CHANNEL_OF_A_RECORDING = re.compile(r"(.*?)(?<![a-z])ch\d+", re.IGNORECASE)  # DEMAND's ch01
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,8 +55,7 @@ def load_noise(folder: Path) -> Noise:
             notify(f"skipped {sound}")
         elif (digest := hashlib.sha256(sound.data).hexdigest()) not in sounds:
             sounds[digest], samples = sound, samples + len(sound)
-            cut = _CUT_OF_A_RECORDING.fullmatch(path.stem)
-            names.append(cut[1] if cut else path.relative_to(folder).as_posix())
+            names.append(_recording(path.relative_to(folder)))
         if samples > _MOST_HOURS * 3600 * SAMPLE_RATE:
             raise InputError(f"{folder}: has over {_MOST_HOURS} hours of noise; choose fewer")
     if not sounds:
@@ -65,6 +65,14 @@ def load_noise(folder: Path) -> Noise:
     fingerprint = hashlib.sha256("".join(hashed).encode()).hexdigest()[:16]
     recordings = np.unique(hashed, return_inverse=True)[1]
     return Noise(folder, list(sounds.values()), recordings, fingerprint)
+
+
+def _recording(path: Path) -> str:
+    """One name for the cuts, the channels and the formats of one recording."""
+    if cut := _CUT_OF_A_RECORDING.fullmatch(path.stem):
+        return cut[1] or cut[2]
+    channel = _CHANNEL_OF_A_RECORDING.fullmatch(path.stem)
+    return (path.parent / (channel[1] if channel else path.stem)).as_posix()
 
 
 def _read(path: Path) -> Sound | InputError:

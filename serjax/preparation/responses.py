@@ -1,7 +1,9 @@
 """A folder of measured responses as a bank of rooms."""
 
 import collections
+import hashlib
 import itertools
+import os
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,15 @@ def measured_bank(config: RoomsConfig, count: int, part: int, seed: int) -> Room
     count = min(count, _MOST_DRAWS_A_FILE * sum(map(len, rooms.values())) or 1)
     drawn = itertools.islice(draw_rooms(rooms, array, config, (part, seed)), count)
     return Room(*map(np.stack, zip(*drawn, strict=True)))
+
+
+def measured_fingerprint(config: RoomsConfig) -> str | None:
+    if not config.measured:
+        return None
+    hashed, folder = hashlib.sha256(), Path(config.measured).expanduser()
+    for path in find_sound_files(folder):
+        hashed.update(os.fsencode(path.relative_to(folder)) + path.read_bytes())
+    return hashed.hexdigest()[:16]
 
 
 def _source(path: Path, config: RoomsConfig, array: np.ndarray) -> Source:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from serjax.core.audio import SAMPLE_RATE
-from serjax.core.errors import InputError
+from serjax.core.errors import InputError, name_some
 from serjax.core.geometry import Positions, plane_wave_delays
 from serjax.core.scenes import Room
 from serjax.rooms.config import RoomsConfig
@@ -67,8 +67,8 @@ def draw_rooms(
     ]
     if not pairs:
         raise InputError(
-            f"{config.measured}: needs a folder with three responses or more, of which two are "
-            f"{config.separation[0]:g} to {config.separation[1]:g} degrees apart"
+            f"{name_some(rooms or [config.measured])}: a room needs three responses or more, "
+            f"of which two are {config.separation[0]:g} to {config.separation[1]:g} degrees apart"
         )
     everything = list(itertools.chain(*rooms.values()))
     taps = max(source.responses.shape[1] for source in everything)

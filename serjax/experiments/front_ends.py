@@ -1,0 +1,36 @@
+"""Which front-end turns array records into what a recogniser reads."""
+
+from typing import Any
+
+from serjax.core.errors import name_some
+from serjax.core.progress import notify
+from serjax.experiments.heard import familiar_speakers, read_heard
+from serjax.inference.loading import SHIPPED_ENHANCER, shipped_enhancer
+from serjax.records.index import Records
+from serjax.runs.folder import Run
+from serjax.runs.layout import RUN_FILE
+from serjax.systems.recognition import digest
+
+_TRAINING_FREE = ("wpe", "mvdr")
+_DIGEST = "the enhancer's digest"
+
+
+def choose_stages(records: Records, run: Run) -> tuple[str, ...] | None:
+    """None for the shipped network, unless it has heard the speakers or the run began without."""
+    if records.channels == 1:
+        return None
+    identity = run.description()["identity"] if (run.folder / RUN_FILE).exists() else {}
+    if identity.get("the records' fingerprint") == records.fingerprint and _DIGEST not in identity:
+        return _TRAINING_FREE
+    if familiar := familiar_speakers(read_heard(SHIPPED_ENHANCER), records):
+        notify(
+            f"{records.folder}: the shipped enhancer was trained on speakers named "
+            f"{name_some(sorted(familiar))}, so the training-free stages take its place"
+        )
+        return _TRAINING_FREE
+    return None
+
+
+def front_end_identity(records: Records, stages: tuple[str, ...] | None) -> dict[str, Any]:
+    uses_network = records.channels > 1 and stages is None
+    return {_DIGEST: digest(shipped_enhancer().variables)} if uses_network else {}

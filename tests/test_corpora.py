@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from serjax.core.errors import InputError
@@ -112,3 +114,76 @@ def test_links_are_followed_but_not_round_a_loop(tmp_path):
 def test_slips_are_named(tmp_path, kind, source, pattern, message):
     with pytest.raises(InputError, match=message):
         list_corpus(kind, tmp_path / source, pattern)
+
+
+def write_iemocap(folder, dialog, turns):
+    """`turns` maps each turn's suffix to its code. Returns the sound files' names."""
+    session = folder / "IEMOCAP_full_release" / f"Session{dialog[4]}"
+    labels = "".join(
+        f"[3.1000 - 5.4500]\t{dialog}_{turn}\t{code}\t[2.0, 3.5, 3.0]\r\nC-E1:\tAnger;\t()\r\n\r\n"
+        for turn, code in turns.items()
+    )
+    texts = "".join(f"{dialog}_{turn} [003.1000-005.4500]: Said {turn}.\r\n" for turn in turns)
+    files = {
+        f"EmoEvaluation/{dialog}.txt": "% [START_TIME - END_TIME] TURN_NAME EMOTION\r\n\r\n"
+        + labels,
+        f"EmoEvaluation/Categorical/{dialog}.txt": labels.replace("\tang\t", "\tsad\t"),
+        f"transcriptions/{dialog}.txt": f"M: Uh-huh.\r\n{texts}",
+        f"wav/{dialog}.wav": "",
+    }
+    for name, text in files.items():
+        (session / "dialog" / name).parent.mkdir(parents=True, exist_ok=True)
+        (session / "dialog" / name).write_bytes(text.encode())
+    (session / f"dialog/EmoEvaluation/._{dialog}.txt").write_bytes(b"\x00\x05\x16\x07\xff")
+    return [f"{session}/sentences/wav/{dialog}/{dialog}_{turn}.wav" for turn in turns]
+
+
+def test_iemocap_has_four_classes_the_true_speakers_and_session_folds(tmp_path):
+    names = write_iemocap(
+        tmp_path, "Ses01F_impro05a", {"F000": "ang", "M000": "exc", "M001": "fru"}
+    )
+    names += write_iemocap(tmp_path, "Ses05M_script01_1b", {"F003": "hap", "M004": "sad"})[:1]
+    listing = listed("iemocap", tmp_path, names)
+    assert facts(listing) == [
+        ("Ses01F", "angry", "Said F000.", "female"),
+        ("Ses01M", "happy", "Said M000.", "male"),
+        ("Ses05F", "happy", "Said F003.", "female"),
+    ]
+    assert listing.folds == (("Ses01F", "Ses01M"), ("Ses05F",))
+    other_class, absent = listing.skips
+    assert "'fru', not one of the four" in other_class.reason
+    assert (absent.name, absent.reason) == (
+        "Ses05M_script01_1b_M004",
+        "has a label but no sound file",
+    )
+
+
+@pytest.mark.parametrize("table", ["label_consensus.json", "labels_concensus.json"])
+def test_msp_face_has_five_classes_and_its_own_split(tmp_path, table):
+    rows = [
+        ("S", "7", "Male", "Validation"),
+        ("D", "8", "Female", "Test"),
+        ("C", "8", "Male", "Test"),
+    ]
+    fields = ("EmoClass_Major", "SpkrID", "Gender", "Split_Set")
+    entries = [dict(zip(fields, row, strict=True)) for row in [*rows, ("A", "9", "Male", "Train")]]
+    labels = {f"MSP-FACE_0001_000{n}.mp4": [entry] for n, entry in enumerate(entries)}
+    (tmp_path / table).write_text(json.dumps(labels))
+    names = [f"Segments/{name}" for name in list(labels)[:3]] + ["Audio/MSP-FACE_0001_0000.wav"]
+    listing = listed("msp-face", tmp_path, names)
+    assert facts(listing) == [("7", "sad", "", "male"), ("8", "disgust", "", "female")]
+    assert [(x.path.suffix, x.split) for x, *_ in listing.takes] == [
+        (".wav", "validation"),
+        (".mp4", "test"),
+    ]
+    assert [skip.name[-8:] for skip in listing.skips] == ["0002.mp4", "001_0003"]
+
+    (tmp_path / table).write_text('{"MSP-FACE_0001_0000.mp4": {}}')
+    with pytest.raises(InputError, match=r"0000\.mp4 needs a list of one"):
+        list_corpus("msp-face", tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("iemocap", "EmoEval"), ("msp-face", "consensus")])
+def test_a_corpus_without_its_labels_says_where_they_belong(tmp_path, kind, cause):
+    with pytest.raises(InputError, match=cause):
+        listed(kind, tmp_path, ["Ses01F_impro01_M000.wav"])

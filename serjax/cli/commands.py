@@ -24,7 +24,9 @@ app = typer.Typer(
 
 @app.command()
 def prepare(
-    kind: Annotated[str, Argument(help="ravdess, crema-d, emodb, manifest or folder.")],
+    kind: Annotated[
+        str, Argument(help="ravdess, crema-d, emodb, iemocap, msp-face, manifest or folder.")
+    ],
     source: Annotated[Path, Argument(help="The corpus's folder, or the manifest.")],
     out: Annotated[Path, Option(help="The folder for the records.")],
     pattern: Annotated[

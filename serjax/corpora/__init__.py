@@ -7,14 +7,18 @@ from serjax.core.errors import InputError, look_up
 from serjax.corpora.crema_d import list_crema_d
 from serjax.corpora.emodb import list_emodb
 from serjax.corpora.folder import list_folder
+from serjax.corpora.iemocap import list_iemocap
 from serjax.corpora.listing import Listing
 from serjax.corpora.manifest import list_manifest
+from serjax.corpora.msp_face import list_msp_face
 from serjax.corpora.ravdess import list_ravdess
 
 CORPORA: dict[str, Callable[[Path], Listing]] = {
     "ravdess": list_ravdess,
     "crema-d": list_crema_d,
     "emodb": list_emodb,
+    "iemocap": list_iemocap,
+    "msp-face": list_msp_face,
     "manifest": list_manifest,
     "folder": list_folder,
 }

@@ -1,7 +1,7 @@
 """What every corpus reader returns, and the walk that finds clips by their file names."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,26 +50,23 @@ class Listing:
 
 
 def list_by_name(
-    folder: Path, parse: Callable[[Path], Clip], take_of: Callable[[Path], str]
+    folder: Path, parse: Callable[[Path], Clip | None], take_of: Callable[[Path], str]
 ) -> Listing:
     """Lists the media under a folder, at any depth, in an order that only their names decide.
 
-    `parse` raises an InputError with the reason to skip a file. Files with the same `take_of`
-    are one take.
+    `parse` raises an InputError with the reason to skip a file, or gives None for one that is not
+    worth a mention. Files with the same `take_of` are one take.
     """
-    if not folder.is_dir():
-        raise InputError(f"{folder}: expected a folder")
     listing = Listing()
     takes: dict[str, list[Clip]] = {}
-    for path in sorted(_media_files(folder, listing.skips), key=_preference):
+    for path in sorted(find_files(folder, AUDIO_SUFFIXES, listing.skips), key=_preference):
         try:
             if path.name.startswith("._"):
                 raise InputError("is a macOS resource fork, not audio")
-            clip = parse(path)
+            if clip := parse(path):
+                takes.setdefault(take_of(path), []).append(clip)
         except InputError as error:
             listing.skips.append(Skip(str(path), str(error)))
-        else:
-            takes.setdefault(take_of(path), []).append(clip)
     listing.takes = [takes[take] for take in sorted(takes)]
     return listing
 
@@ -80,8 +77,10 @@ def _preference(path: Path) -> tuple[bool, bool, str]:
     return suffix in VIDEO_SUFFIXES, suffix not in (".wav", ".flac"), str(path)
 
 
-def _media_files(folder: Path, skips: list[Skip]) -> list[Path]:
+def find_files(folder: Path, suffixes: Collection[str], skips: list[Skip]) -> list[Path]:
     """Follows links, since corpora are often assembled from them, but not round a loop."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: expected a folder")
 
     def skip_folder(error: OSError) -> None:
         skips.append(Skip(error.filename, error.strerror or "cannot be listed"))
@@ -96,5 +95,5 @@ def _media_files(folder: Path, skips: list[Skip]) -> list[Path]:
         visited.add(real)
         children[:] = sorted(child for child in children if not child.startswith("."))
         paths = (here / name for name in names)
-        files += (path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES)
+        files += (path for path in paths if path.suffix.lower() in suffixes)
     return files

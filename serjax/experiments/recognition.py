@@ -100,7 +100,12 @@ class RecognitionJob(Job):
         return model, start.heard
 
     def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]:
-        return write_results(self.run.folder, self.selection, scored, missing)
+        # Only a corpus's official split can have any.
+        speakers, shared = self.selection.speakers, set()
+        for fold in self.folds:
+            shared |= {*speakers(fold.test)} & {*speakers(np.union1d(fold.train, fold.validation))}
+        notes = {"shared_speakers": sorted(shared)} if shared else {}
+        return write_results(self.run.folder, self.selection, scored, missing, **notes)
 
     def _inputs(self, system: System) -> Clips:
         records, examples = self.selection.records, self.selection.examples

@@ -44,6 +44,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         lines.append(f"Never predicted, as these records lack them: {', '.join(unused)}.")
     if unscored := metrics.get("unscored"):
         lines.append(f"{unscored} mixtures have too little of the talker to be scored.")
+    if shared := metrics.get("shared_speakers"):
+        lines.append(f"The official split also trains on {len(shared)} of its test speakers.")
     if share := metrics.get("repeated_transcripts"):
         lines.append(f"{share:.0%} of the test transcripts also occur outside their fold.")
     return lines

@@ -1,4 +1,4 @@
-"""Checks a HuBERT or wav2vec 2.0 checkpoint in serjax against transformers on PyTorch.
+"""Checks a speech encoder's checkpoint in serjax against transformers on PyTorch.
 
     python -m benchmarks.parity NAME_OR_FOLDER [CLIP ...]
 
@@ -45,7 +45,7 @@ def compare(name: str, clips: Sequence[np.ndarray]) -> dict[str, Errors]:
     if min(map(len, clips)) < window:
         raise InputError(f"transformers cannot encode a clip of under {window} samples")
     if module.config.normalize_waveform:
-        clips = [(clip - clip.mean()) / np.sqrt(clip.var() + 1e-7) for clip in clips]
+        clips = [module.config.level * (x - x.mean()) / np.sqrt(x.var() + 1e-7) for x in clips]
     clips = [clip.astype(np.float32) for clip in clips]
 
     alone, padded = _run_serjax(module, params, clips)
@@ -101,19 +101,41 @@ def _run_transformers(name: str, clips: Sequence[np.ndarray]) -> tuple[list[Stat
     folder = Path(name).expanduser()
     source = folder if folder.is_dir() else name
     model = transformers.AutoModel.from_pretrained(source, dtype=torch.float32).eval()
+    is_whisper = model.config.model_type == "whisper"
 
     def encode(clip: np.ndarray) -> States:
         with torch.inference_mode():
-            output = model(torch.tensor(clip[None], dtype=model.dtype), output_hidden_states=True)
+            if is_whisper:
+                output = _whisper_unpadded(model.encoder, clip)
+            else:
+                output = model(torch.tensor(clip[None]).to(model.dtype), output_hidden_states=True)
         hidden, last = output.hidden_states, output.last_hidden_state
         # Some releases put a pre-norm encoder's closing norm on the last block's output too.
-        if model.config.do_stable_layer_norm and torch.equal(hidden[-1], last):
+        if (is_whisper or model.config.do_stable_layer_norm) and torch.equal(hidden[-1], last):
             hidden = hidden[:-1]
         return {name: state[0].numpy() for name, state in _by_name(hidden, last).items()}
 
     single = [encode(clip) for clip in clips]
     model.double()
     return single, [encode(clip) for clip in clips]
+
+
+def _whisper_unpadded(encoder: Any, clip: np.ndarray) -> Any:
+    """transformers insists on 30 s, unless its position table is cut to the clip."""
+    import torch
+    import transformers
+
+    extract = transformers.WhisperFeatureExtractor(encoder.config.num_mel_bins)
+    mel = extract(clip, sampling_rate=SAMPLE_RATE, padding=False, return_tensors="pt")
+    features = mel.input_features.to(encoder.dtype)
+    table, most = encoder.embed_positions, encoder.config.max_source_positions
+    frames = (features.shape[-1] + 1) // 2
+    encoder.embed_positions = torch.nn.Embedding.from_pretrained(table.weight[:frames])
+    # It checks for twice this many columns, and a clip may have an odd number.
+    vars(encoder.config)["max_source_positions"] = features.shape[-1] / 2
+    output = encoder(features, output_hidden_states=True)
+    encoder.embed_positions, encoder.config.max_source_positions = table, most
+    return output
 
 
 def _by_name(hidden: Sequence[Any], last: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
 
@@ -74,7 +75,8 @@ def test_a_broken_run_resumes_to_the_same_weights(trained, values, tmp_path, mon
         patch.setattr(Checkpoints, "save", save_and_stop)
         train(values, tmp_path)
     train(values, tmp_path)
-    np.testing.assert_equal(*(load_enhancer(x / "fold-1").variables for x in (tmp_path, trained)))
+    resumed, unbroken = (load_enhancer(x / "fold-1").variables for x in (tmp_path, trained))
+    jax.tree.map(np.testing.assert_array_equal, resumed, unbroken)
 
 
 def test_the_model_enhances_its_own_array_at_any_rate(trained):

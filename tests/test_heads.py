@@ -6,8 +6,8 @@ import pytest
 
 from serjax import load_encoder
 from serjax.models.emotion import EmotionModel, normalize_waveform
+from serjax.models.encoder import EncoderOutput
 from serjax.models.heads import HEADS, HeadConfig, RunningStandardiser
-from serjax.models.hubert import EncoderOutput
 from tests.checkpoints import write_tiny_checkpoint
 from tests.sounds import babble
 

@@ -60,6 +60,16 @@ class Linear(nn.Module):
         return product.astype(self.dtype).reshape(*x.shape[:-1], self.features)
 
 
+class Table(nn.Module):
+    """Parameters that are looked up only when called, so that a part of a model runs without."""
+
+    shape: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self) -> Float[Array, "..."]:
+        return self.param("rows", _SMALL, self.shape)
+
+
 def matmul(
     left: Float[Array, "rows inner"], right: Float[Array, "inner columns"], dtype: DTypeLike
 ) -> Float[Array, "rows columns"]:

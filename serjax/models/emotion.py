@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from serjax.models.basics import valid_steps
+from serjax.models.encoder import Encoder
 from serjax.models.heads import AttentiveHead, BiLstmHead, Lengths, Logits, Total
-from serjax.models.hubert import FlaxHubert
 from serjax.models.noise import Rows
 
 Freeze = Literal["encoder", "front", "none"]
@@ -29,7 +29,7 @@ def normalize_waveform(waveform: Waveforms, lengths: Lengths) -> Waveforms:
 
 
 class EmotionModel(nn.Module):
-    encoder: FlaxHubert
+    encoder: Encoder
     head: AttentiveHead | BiLstmHead
     freeze: Freeze
 
@@ -60,5 +60,5 @@ class EmotionModel(nn.Module):
 
     def _frame(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
         if self.encoder.config.normalize_waveform:
-            waveform = normalize_waveform(waveform, lengths)
+            waveform = normalize_waveform(waveform, lengths) * self.encoder.config.level
         return self.encoder.frame(waveform, lengths)

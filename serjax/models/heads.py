@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from serjax.core.config import Count, Probability, Section
 from serjax.models.basics import layer_norm, valid_steps
-from serjax.models.hubert import EncoderOutput
+from serjax.models.encoder import EncoderOutput
 from serjax.models.noise import Dropout, Rows
 
 Lengths = Int[Array, " batch"]

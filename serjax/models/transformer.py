@@ -14,6 +14,7 @@ from serjax.models.noise import Dropout, Rows
 
 Sequences = Float[Array, "batch time width"]
 Heads = Float[Array, "batch time head size"]
+PositionBias = Float[Array, "head time time"] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,9 @@ class SelfAttention(nn.Module):
     execution: Execution
 
     @nn.compact
-    def __call__(self, x: Sequences, lengths: Int[Array, " batch"], rows: Rows) -> Sequences:
+    def __call__(
+        self, x: Sequences, lengths: Int[Array, " batch"], rows: Rows, bias: PositionBias = None
+    ) -> Sequences:
         width, dtype = x.shape[-1], self.execution.dtype
         query, key, value = (
             Linear(width, dtype, name=name)(x).reshape(*x.shape[:2], self.heads, -1)
@@ -76,7 +79,9 @@ class SelfAttention(nn.Module):
         # The softmax ignores what all keys share. Trained keys share a lot, and removing it
         # keeps the logits small enough to be rounded well.
         key = key - key[:, :1]
-        if self.execution.uses_cudnn(query.shape[-1], training=rows is not None):
+        if bias is not None:
+            mixed = self._attend(query, key, value, lengths, rows, self._gates(x) * bias)
+        elif self.execution.uses_cudnn(query.shape[-1], training=rows is not None):
             mixed = jax.nn.dot_product_attention(
                 query, key, value, key_value_seq_lengths=lengths, implementation="cudnn"
             )
@@ -85,14 +90,29 @@ class SelfAttention(nn.Module):
         return Linear(width, dtype, name="output")(mixed.reshape(x.shape))
 
     @nn.nowrap
+    def _gates(self, x: Sequences) -> Float[Array, "batch head time 1"]:
+        """How much each frame heeds the position bias, as in WavLM."""
+        by_head = x.reshape(*x.shape[:2], self.heads, -1)
+        logits = Linear(8, name="gate")(by_head).reshape(*by_head.shape[:3], 2, 4).sum(axis=-1)
+        update, reset = jnp.moveaxis(jax.nn.sigmoid(logits), -1, 0)
+        scale = self.param("gate_scale", nn.initializers.ones, (self.heads,))
+        return (update * (reset * scale - 1) + 2).swapaxes(1, 2)[..., None]
+
+    @nn.nowrap
     def _attend(
-        self, query: Heads, key: Heads, value: Heads, lengths: Int[Array, " batch"], rows: Rows
+        self,
+        query: Heads,
+        key: Heads,
+        value: Heads,
+        lengths: Int[Array, " batch"],
+        rows: Rows,
+        bias: Float[Array, "batch head time time"] | float = 0,
     ) -> Heads:
         query, key, value = (
             x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value)
         )
         logits = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
-        logits += jnp.where(valid_steps(lengths, key.shape[2]), 0, -1e30)[:, None, None]
+        logits += jnp.where(valid_steps(lengths, key.shape[2]), 0, -1e30)[:, None, None] + bias
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
         kept = Dropout(self.execution.attention_dropout)(weights, rows)
         # Dividing after the product touches a far smaller array than a softmax does.
@@ -105,12 +125,14 @@ class Block(nn.Module):
     execution: Execution
 
     @nn.compact
-    def __call__(self, x: Sequences, lengths: Int[Array, " batch"], rows: Rows) -> Sequences:
+    def __call__(
+        self, x: Sequences, lengths: Int[Array, " batch"], rows: Rows, bias: PositionBias = None
+    ) -> Sequences:
         config, execution = self.config, self.execution
         dropout = Dropout(execution.dropout)
 
         def attention(x: Sequences) -> Sequences:
-            return SelfAttention(config.heads, execution, name="attention")(x, lengths, rows)
+            return SelfAttention(config.heads, execution, name="attention")(x, lengths, rows, bias)
 
         def mlp(x: Sequences) -> Sequences:
             hidden = gelu(Linear(config.mlp_width, execution.dtype, name="expand")(x))

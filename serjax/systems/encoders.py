@@ -10,19 +10,22 @@ import jax.numpy as jnp
 
 from serjax.core.config import build
 from serjax.core.errors import InputError, look_up
+from serjax.models.encoder import Encoder
 from serjax.models.hubert import FlaxHubert, HubertConfig
 from serjax.models.transformer import Execution
-from serjax.weights import hubert
+from serjax.models.wavlm import FlaxWavLm, WavLmConfig
+from serjax.models.whisper import FlaxWhisperEncoder, WhisperConfig
+from serjax.weights import hubert, whisper
 from serjax.weights.checkpoint import Checkpoint
 from serjax.weights.names import Params
 
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """An architecture. Its module and config offer what `FlaxHubert` and `HubertConfig` do."""
+    """An architecture, and how to read its checkpoints."""
 
-    module: Callable[[Any, Execution], FlaxHubert]
-    config: type[HubertConfig]
+    module: Callable[[Any, Execution], Encoder]
+    config: type
     read_settings: Callable[[Checkpoint], dict[str, Any]]
     read_params: Callable[[Checkpoint, Params], Params]
 
@@ -30,7 +33,14 @@ class Family:
 _HUBERT = Family(FlaxHubert, HubertConfig, hubert.read_settings, hubert.read_params)
 
 # By the `model_type` in a checkpoint's config.json.
-ENCODERS = {"hubert": _HUBERT, "wav2vec2": _HUBERT}
+ENCODERS = {
+    "hubert": _HUBERT,
+    "wav2vec2": _HUBERT,
+    "wavlm": Family(FlaxWavLm, WavLmConfig, hubert.read_settings, hubert.read_params),
+    "whisper": Family(
+        FlaxWhisperEncoder, WhisperConfig, whisper.read_settings, whisper.read_params
+    ),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Architecture:
     family: str
     settings: Mapping[str, Any]
 
-    def module(self, execution: Execution) -> FlaxHubert:
+    def module(self, execution: Execution) -> Encoder:
         family = look_up(ENCODERS, self.family, "encoder type")
         return family.module(build(family.config, self.settings, "config.json"), execution)
 
@@ -53,7 +63,7 @@ def load_pretrained(name: str, depth: float = 1.0) -> tuple[Architecture, Params
         raise InputError(f"{name}: its model type is {model_type}, not {' or '.join(ENCODERS)}")
     family = ENCODERS[model_type]
     settings = family.read_settings(checkpoint)
-    layers = build(family.config, settings, f"{name}/config.json").layers
+    layers: int = build(family.config, settings, f"{name}/config.json").layers
     architecture = Architecture(model_type, settings | {"layers": math.ceil(depth * layers)})
     module = architecture.module(Execution())
     shapes = jax.eval_shape(lambda: module.init(jax.random.key(0), jnp.zeros((1, 1))))
@@ -62,8 +72,8 @@ def load_pretrained(name: str, depth: float = 1.0) -> tuple[Architecture, Params
 
 def load_encoder(
     name_or_folder: Any, dtype: Any = "float32", **execution: Any
-) -> tuple[FlaxHubert, Params]:
-    """A HuBERT or wav2vec 2.0 checkpoint as a Linen module and its float32 parameters.
+) -> tuple[Encoder, Params]:
+    """A published speech encoder as a Linen module and its float32 parameters.
 
     `dtype` is the type to compute in. Other keywords are the fields of `Execution`.
     """

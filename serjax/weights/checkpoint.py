@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 that safetensors ask
 import numpy as np
 import safetensors
 
+from serjax.core.audio import SAMPLE_RATE
 from serjax.core.errors import InputError
 from serjax.core.files import LFS_STUB, read_json
 from serjax.weights.torch_file import read_torch_file
@@ -32,9 +33,14 @@ class Checkpoint:
     def settings(self) -> dict[str, Any]:
         return read_json(self._require("config.json"))
 
-    def preprocessing(self) -> dict[str, Any]:
+    def supported_settings(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
+        """The preprocessor's too. `fixed` has the only value that is built for some keys."""
         path = self._find("preprocessor_config.json")
-        return read_json(path) if path else {}
+        settings = (read_json(path) if path else {}) | self.settings()
+        for key, supported in {**fixed, "sampling_rate": SAMPLE_RATE}.items():
+            if settings.get(key, supported) != supported:
+                raise InputError(f"{self.name}: {key}={settings[key]} is not supported")
+        return settings
 
     def tensors(self) -> Tensors:
         path = self._require(*_WEIGHT_FILES)

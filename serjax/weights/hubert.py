@@ -1,14 +1,12 @@
-"""How transformers names the settings and tensors of HuBERT and wav2vec 2.0."""
+"""How transformers names the settings and tensors of HuBERT, wav2vec 2.0 and WavLM."""
 
 import re
 from typing import Any
 
 import numpy as np
 
-from serjax.core.audio import SAMPLE_RATE
-from serjax.core.errors import InputError
 from serjax.weights.checkpoint import Checkpoint
-from serjax.weights.names import Params, Rule, fill
+from serjax.weights.names import Params, Rule, fill, linear, norm
 
 # Settings that would change the network, with the only value that serjax implements.
 _FIXED = {
@@ -17,7 +15,6 @@ _FIXED = {
     "conv_pos_batch_norm": False,
     "add_adapter": False,
     "adapter_attn_dim": None,
-    "sampling_rate": SAMPLE_RATE,
 }
 _TOP = {
     "layers": "num_hidden_layers",
@@ -26,6 +23,7 @@ _TOP = {
     "position_groups": "num_conv_pos_embedding_groups",
     "normalize_waveform": "do_normalize",
 }
+_WAVLM = {"buckets": "num_buckets", "farthest": "max_bucket_distance"}
 _FRONT = {
     "widths": "conv_dim",
     "kernels": "conv_kernel",
@@ -40,17 +38,6 @@ _BLOCK = {
     "pre_norm": "do_stable_layer_norm",
     "norm_epsilon": "layer_norm_eps",
 }
-
-
-def _linear(ours: str, theirs: str) -> list[Rule]:
-    return [
-        Rule(f"{ours}/kernel", (f"{theirs}.weight",), np.transpose),
-        Rule(f"{ours}/bias", (f"{theirs}.bias",)),
-    ]
-
-
-def _norm(ours: str, theirs: str) -> list[Rule]:
-    return [Rule(f"{ours}/scale", (f"{theirs}.weight",)), Rule(f"{ours}/bias", (f"{theirs}.bias",))]
 
 
 def _weight_norm(old: str, new: str) -> tuple[str, str]:
@@ -71,41 +58,44 @@ _RULES = [
     Rule(r"front/bias_(\d+)", (f"{_CONVOLUTION}.conv.bias",)),
     Rule(r"front/norm_scale_(\d+)", (f"{_CONVOLUTION}.layer_norm.weight",)),
     Rule(r"front/norm_bias_(\d+)", (f"{_CONVOLUTION}.layer_norm.bias",)),
-    *_norm("projection_norm", "feature_projection.layer_norm"),
-    *_linear("projection", "feature_projection.projection"),
+    *norm("projection_norm", "feature_projection.layer_norm"),
+    *linear("projection", "feature_projection.projection"),
     # wav2vec2-base-960h was published without it.
     Rule("time_mask/embedding", ("masked_spec_embed",), default=np.zeros),
     Rule("positions/magnitude", _weight_norm("weight_g", "original0"), np.ravel),
     Rule("positions/direction", _weight_norm("weight_v", "original1"), _by_group),
     Rule("positions/bias", (f"{_POSITIONS}.bias",)),
-    *_norm("norm", "encoder.layer_norm"),
-    *_linear(f"{_OURS}/attention/query", f"{_THEIRS}.attention.q_proj"),
-    *_linear(f"{_OURS}/attention/key", f"{_THEIRS}.attention.k_proj"),
-    *_linear(f"{_OURS}/attention/value", f"{_THEIRS}.attention.v_proj"),
-    *_linear(f"{_OURS}/attention/output", f"{_THEIRS}.attention.out_proj"),
-    *_norm(f"{_OURS}/attention_norm", f"{_THEIRS}.layer_norm"),
-    *_linear(f"{_OURS}/expand", f"{_THEIRS}.feed_forward.intermediate_dense"),
-    *_linear(f"{_OURS}/contract", f"{_THEIRS}.feed_forward.output_dense"),
-    *_norm(f"{_OURS}/mlp_norm", f"{_THEIRS}.final_layer_norm"),
+    *norm("norm", "encoder.layer_norm"),
+    *linear(f"{_OURS}/attention/query", f"{_THEIRS}.attention.q_proj"),
+    *linear(f"{_OURS}/attention/key", f"{_THEIRS}.attention.k_proj"),
+    *linear(f"{_OURS}/attention/value", f"{_THEIRS}.attention.v_proj"),
+    *linear(f"{_OURS}/attention/output", f"{_THEIRS}.attention.out_proj"),
+    *norm(f"{_OURS}/attention_norm", f"{_THEIRS}.layer_norm"),
+    *linear(f"{_OURS}/expand", f"{_THEIRS}.feed_forward.intermediate_dense"),
+    *linear(f"{_OURS}/contract", f"{_THEIRS}.feed_forward.output_dense"),
+    *norm(f"{_OURS}/mlp_norm", f"{_THEIRS}.final_layer_norm"),
+    Rule("bucket_bias/rows", ("encoder.layers.0.attention.rel_attn_embed.weight",)),
+    *linear(f"{_OURS}/attention/gate", f"{_THEIRS}.attention.gru_rel_pos_linear"),
+    Rule(f"{_OURS}/attention/gate_scale", (f"{_THEIRS}.attention.gru_rel_pos_const",), np.ravel),
 ]
 
 
 def read_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    """The fields of a `HubertConfig`. Its defaults are transformers' own."""
-    settings = checkpoint.preprocessing() | checkpoint.settings()
-    for key, supported in _FIXED.items():
-        if settings.get(key, supported) != supported:
-            raise InputError(f"{checkpoint.name}: {key}={settings[key]} is not supported")
-    if settings.get("model_type") == "wav2vec2":  # transformers reads this key for HuBERT alone
+    """The fields of a `HubertConfig` or a `WavLmConfig`. Their defaults are transformers' own."""
+    settings = checkpoint.supported_settings(_FIXED)
+    if settings.get("model_type") != "hubert":  # transformers reads this key for HuBERT alone
         settings.pop("feat_proj_layer_norm", None)
+    top = _TOP | _WAVLM if settings.get("model_type") == "wavlm" else _TOP
 
     def pick(names: dict[str, str]) -> dict[str, Any]:
         return {ours: settings[theirs] for ours, theirs in names.items() if theirs in settings}
 
-    return pick(_TOP) | {"front": pick(_FRONT), "block": pick(_BLOCK)}
+    return pick(top) | {"front": pick(_FRONT), "block": pick(_BLOCK)}
 
 
 def read_params(checkpoint: Checkpoint, shapes: Params) -> Params:
     # A checkpoint with a task head keeps the encoder under a prefix.
-    tensors = {re.sub(r"^(hubert|wav2vec2)\.", "", k): v for k, v in checkpoint.tensors().items()}
+    tensors = {
+        re.sub(r"^(hubert|wav2vec2|wavlm)\.", "", k): v for k, v in checkpoint.tensors().items()
+    }
     return fill(shapes, tensors, _RULES, checkpoint.name)

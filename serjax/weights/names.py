@@ -19,7 +19,20 @@ class Rule(NamedTuple):
     ours: str  # a pattern over our path, joined by "/"
     theirs: tuple[str, ...]  # the spellings of their name, with the pattern's groups
     convert: Callable[[np.ndarray], np.ndarray] = np.asarray  # from their layout to ours
-    default: Callable[[tuple[int, ...]], np.ndarray] | None = None  # if inference never reads it
+    default: Callable[[tuple[int, ...]], np.ndarray] | None = None  # if checkpoints may lack it
+
+
+def linear(
+    ours: str, theirs: str, convert: Callable[[np.ndarray], np.ndarray] = np.transpose
+) -> list[Rule]:
+    return [
+        Rule(f"{ours}/kernel", (f"{theirs}.weight",), convert),
+        Rule(f"{ours}/bias", (f"{theirs}.bias",)),
+    ]
+
+
+def norm(ours: str, theirs: str) -> list[Rule]:
+    return [Rule(f"{ours}/scale", (f"{theirs}.weight",)), Rule(f"{ours}/bias", (f"{theirs}.bias",))]
 
 
 def fill(shapes: Params, tensors: Tensors, rules: Sequence[Rule], source: str) -> Params:

@@ -9,15 +9,19 @@ import numpy as np
 import pytest
 
 from benchmarks import parity
-from serjax import InputError, load_encoder
+from serjax import InputError, Recognizer, load_encoder
 from serjax.media.audio import read_audio, resample
+from serjax.models import wavlm
 from serjax.weights.torch_file import read_torch_file
+from tests import recipes
 from tests.checkpoints import LARGE_STYLE, TINY, write_tiny_checkpoint
 from tests.sounds import babble, save
 
 pytestmark = pytest.mark.peers
 
 SIZES = {key: value for key, value in TINY.items() if key != "model_type"}
+WHISPER_SIZES = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1}
+WHISPER_SIZES |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
 PUBLISHED_FRONT = {
     "conv_dim": [16] * 7,
     "conv_kernel": [10, 3, 3, 3, 3, 2, 2],
@@ -37,10 +41,10 @@ def torch():
 def random_model(torch):
     import transformers
 
-    def make(kind, **settings):
+    def make(kind, sizes=SIZES, **settings):
         torch.manual_seed(0)
         model_class = getattr(transformers, kind)
-        model = model_class(model_class.config_class(**SIZES | settings)).eval()
+        model = model_class(model_class.config_class(**sizes | settings)).eval()
         # Fresh biases are zero and scales one, which would hide a tensor in the wrong place.
         with torch.no_grad():
             for parameter in model.parameters():
@@ -76,11 +80,50 @@ def assert_same_parameters(folder, other):
         ),
         # Only HuBERT reads this key.
         pytest.param("Wav2Vec2Model", {"feat_proj_layer_norm": False}, id="wav2vec2-stray-key"),
+        pytest.param("WavLMModel", {"num_buckets": 16, "max_bucket_distance": 20}, id="wavlm-base"),
+        pytest.param("WavLMForCTC", LARGE_STYLE, id="wavlm-large-with-a-head"),
     ],
 )
 def test_every_hidden_state_matches(random_model, tmp_path, kind, settings):
     random_model(kind, **settings).save_pretrained(tmp_path)
     assert_parity(tmp_path)
+
+
+def test_wavlms_published_buckets_match(torch):
+    from transformers.models.wavlm.modeling_wavlm import WavLMAttention
+
+    offsets = np.arange(-1600, 1600)
+    expected = WavLMAttention(8, 2)._relative_positions_bucket(torch.from_numpy(offsets))
+    np.testing.assert_array_equal(wavlm._buckets(offsets, wavlm.WavLmConfig()), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mels"), [("WhisperModel", 80), ("WhisperForConditionalGeneration", 128)]
+)
+def test_whisper_matches_on_odd_and_even_lengths(random_model, tmp_path, kind, mels):
+    random_model(kind, WHISPER_SIZES, num_mel_bins=mels).save_pretrained(tmp_path)
+    errors = parity.compare(str(tmp_path), [babble(0, 0.53), babble(1, 0.401)])
+    assert {"0", "1", "last"} <= errors.keys()
+    assert np.max(list(errors.values())) < 2e-5, parity.report(errors)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "freeze"),
+    [("WhisperModel", WHISPER_SIZES, "front"), ("WavLMModel", SIZES, "front")],
+)
+def test_the_other_encoders_train_and_predict(
+    random_model, tiny_recipe, tmp_path, quick_compiles, kind, sizes, freeze
+):
+    random_model(kind, sizes).save_pretrained(tmp_path / "encoder")
+    keys = [f"encoder={tmp_path / 'encoder'}", f"model.freeze={freeze}", "model.depth=0.5"]
+    assert (
+        recipes.train(tiny_recipe, tmp_path / "run", *keys, "model.remat=true", fold=1)["ua"] > 0.9
+    )
+    predict, clip = Recognizer.load(tmp_path / "run/fold-1").predict, recipes.utterance("sad")
+    loud, quiet = (predict(gain * clip, 16_000) for gain in (1, 0.03))
+    assert loud.label == "sad"
+    assert quiet.probabilities == pytest.approx(loud.probabilities, abs=1e-3)
+    assert predict(clip[:100], 16_000).label
 
 
 def test_the_tests_own_checkpoint_is_one_that_transformers_reads_whole(tmp_path):
@@ -179,8 +222,11 @@ def test_the_command_passes_a_right_encoder_and_fails_a_wrong_one(tmp_path, caps
     assert "its model type is bert" in capsys.readouterr().err
 
 
-def test_published_weights_on_real_speech(real_data):
+@pytest.mark.parametrize(
+    ("name", "states"), [("facebook/wav2vec2-base-960h", 14), ("openai/whisper-tiny", 5)]
+)
+def test_published_weights_on_real_speech(real_data, name, states):
     audio, rate = read_audio(real_data / "ravdess/Actor_07/03-01-03-01-02-01-07.flac")
-    errors = parity.compare("facebook/wav2vec2-base-960h", [resample(audio[0], rate, 16_000)])
-    assert len(errors) == 14
+    errors = parity.compare(name, [resample(audio[0], rate, 16_000)])
+    assert len(errors) >= states
     assert all(row.passed for row in errors.values()), parity.report(errors)

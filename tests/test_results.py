@@ -4,15 +4,22 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import scipy.stats
 from sklearn import metrics as reference
 from sklearn.utils.class_weight import compute_sample_weight
 
 from serjax.core.errors import explain
 from serjax.core.files import atomic
 from serjax.core.tables import aligned_text
-from serjax.experiments.results import Scored, write_results
-from serjax.experiments.splits import Selection
-from serjax.metrics.classification import accuracy_scores, balanced_weights, confusion
+from serjax.experiments.results import write_results
+from serjax.experiments.splits import Scored, Selection
+from serjax.metrics.classification import (
+    accuracy_scores,
+    balanced_weights,
+    calibration_error,
+    confusion,
+    intervals,
+)
 from tests.recipes import read_predictions, write_records
 from tests.sounds import babble
 
@@ -51,6 +58,35 @@ def test_scores_and_weights_agree_with_scikit_learn():
     )
     assert (confusion(truth, predicted, 4) == reference.confusion_matrix(truth, predicted)).all()
     np.testing.assert_allclose(balanced_weights(truth), compute_sample_weight("balanced", truth))
+
+
+def test_intervals_agree_with_scipys_bootstrap_of_speakers():
+    random = np.random.default_rng(0)
+    right = random.uniform(size=(20, 30)) < random.uniform(0.3, 0.9, (20, 1))
+    truth, speakers = random.integers(2, size=600), np.repeat(np.arange(20), 30)
+    found = intervals(truth, np.where(right.ravel(), truth, 1 - truth), speakers)
+    peer = scipy.stats.bootstrap([right.mean(axis=1)], np.mean, method="percentile", rng=random)
+    assert found["wa"] == pytest.approx(peer.confidence_interval, abs=0.006)
+    assert intervals(truth, truth, 0 * speakers) == {}
+
+
+def test_calibration_error_weighs_each_bands_gap():
+    scores = np.array([[0.95, 0.05]] * 4 + [[0.35, 0.65]] * 2)
+    truth = np.array([0, 0, 0, 1, 1, 1])
+    assert calibration_error(truth, scores) == pytest.approx((4 * 0.2 + 2 * 0.35) / 6)
+
+
+def test_the_report_groups_by_sex_and_by_mixture(tmp_path):
+    facts = [("female", 2), ("female", 7), ("male", 8), ("male", 30)]
+    rows = [
+        (sex, "ab"[i % 2], {"sex": sex, "conditions": {"snr": x}})
+        for i, (sex, x) in enumerate(facts)
+    ]
+    results_of(tmp_path, rows, ([0, 1, 2, 3], [0, 1, 1, 1]))
+    page = (tmp_path / "report.html").read_text()
+    for group, count, accuracy in [("female", 2, 1), ("under 5", 1, 1), ("5 to 10", 2, 0.5)]:
+        assert f"<td>{group}</td><td>{count}</td><td>{accuracy:.3f}</td>" in page
+    assert "10 to 15" not in page and "SIR" not in page
 
 
 def test_the_share_of_transcripts_heard_in_training_is_reported(tmp_path):

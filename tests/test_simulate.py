@@ -48,6 +48,7 @@ def test_the_manifest_describes_aligned_files_and_can_be_prepared(simulate, run,
     prepare = ["prepare", "manifest", "sim/manifest.csv", "--array", "sim/array.txt"]
     assert run(*prepare, "--out", "records")[0] == 0
     assert set(open_records(tmp_path / "records").labels) == {"+1", "-1"}
+    assert set(open_records(tmp_path / "records").conditions) == {"snr", "sir", "t60", "separation"}
     directions = sorted(float(row["direction"]) for row in rows)
     assert sorted(open_records(tmp_path / "records").directions) == pytest.approx(directions)
 

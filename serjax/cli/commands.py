@@ -13,6 +13,11 @@ from serjax.cli.score import score
 from serjax.cli.simulate import simulate
 from serjax.core.progress import notify
 
+ConfigFile = Annotated[Path, Argument(help="A YAML file, such as configs/audio.yaml.")]
+Overrides = Annotated[
+    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the config.")
+]
+
 app = typer.Typer(
     help="Speech emotion recognition for noisy, crowded rooms.",
     no_args_is_help=True,
@@ -41,12 +46,18 @@ def prepare(
 
 
 @app.command()
+def fetch(config: ConfigFile, overrides: Overrides = None) -> None:
+    """Download a config's models, so that it trains with no network."""
+    from serjax.experiments.fetching import fetch
+
+    print(f"Ready: {', '.join(fetch(config, overrides or ())) or 'it needs no download'}")
+
+
+@app.command()
 def train(
-    config: Annotated[Path, Argument(help="A YAML file, such as configs/audio.yaml.")],
+    config: ConfigFile,
     out: Annotated[Path, Option(help="The run's folder. An existing run is resumed.")],
-    overrides: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the config.")
-    ] = None,
+    overrides: Overrides = None,
     fold: Annotated[int | None, Option(help="Train only this fold, counting from 1.")] = None,
 ) -> None:
     """Cross-validate on held-out speakers, then fit a final model on all of them."""
@@ -96,6 +107,18 @@ def predict(
     results = recognizer.predict_recordings(recordings, front_end)
     print_predictions([each.name for each in recordings], results, recognizer.labels, format)
     options.exit_on_errors(results)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, Argument(help="A run, or one of its folds.")],
+    out: Annotated[Path, Option(help="A new folder for the model.")],
+) -> None:
+    """Write a model as one folder, with a program that runs without serjax."""
+    from serjax.inference.export import export
+
+    export(run, out)
+    print(out)
 
 
 app.command()(enhance)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from serjax.core.errors import InputError
 from serjax.core.tables import aligned_text, csv_text
-from serjax.experiments.report import remarks, score_rows
+from serjax.experiments.report.summary import remarks, score_rows
 
 if TYPE_CHECKING:
     from serjax.inference.recognizer import Prediction

@@ -47,6 +47,11 @@ def atomic(path: epath.PathLike) -> Iterator[epath.Path]:
             partial.unlink(missing_ok=True)
 
 
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder}: exists; choose a new or empty folder")
+
+
 @contextlib.contextmanager
 def filling(folder: Path) -> Iterator[Path]:
     """`atomic` for a folder that may exist. Then its entries appear at the end, files last."""

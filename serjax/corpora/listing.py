@@ -1,7 +1,7 @@
 """What every corpus reader returns, and the walk that finds clips by their file names."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class Clip:
     direction: float | None = None
     start: float | None = None
     end: float | None = None
+    conditions: Mapping[str, float] = field(default_factory=dict)  # of a mixture, for reports
 
     @property
     def name(self) -> str:

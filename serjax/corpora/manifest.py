@@ -1,7 +1,9 @@
 """Any corpus, described by a table with one row a clip."""
 
+import contextlib
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from serjax.core.errors import InputError
@@ -11,7 +13,8 @@ from serjax.corpora.listing import Clip, Listing, Skip
 from serjax.corpora.tables import Row, read_table
 
 _REQUIRED = ("path", "label", "speaker")
-_OPTIONAL = ("text", "sex", "video", "start", "end", "split", "direction")
+_CONDITIONS = ("snr", "sir", "t60", "separation")
+_OPTIONAL = ("text", "sex", "video", "start", "end", "split", "direction", *_CONDITIONS)
 _SEXES = {"f": "female", "m": "male"}
 
 
@@ -48,7 +51,16 @@ def _parse(row: Row, folder: Path, has_splits: bool) -> Clip:
         direction=_number(row, "direction", "degrees"),
         start=_number(row, "start", "seconds"),
         end=_number(row, "end", "seconds"),
+        conditions=dict(_conditions(row)),
     )
+
+
+def _conditions(row: Row) -> Iterator[tuple[str, float]]:
+    """Only reports read them, so a cell such as `clean` counts as empty."""
+    for name in _CONDITIONS:
+        with contextlib.suppress(InputError):
+            if (number := _number(row, name, "")) is not None:
+                yield name, number
 
 
 def _locate(cell: str, folder: Path) -> Path:

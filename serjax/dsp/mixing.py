@@ -63,6 +63,11 @@ class Mixture(NamedTuple):
     overlap: Array
     azimuths: Float[Array, "*batch 2"]  # the true ones of both talkers
 
+    @property
+    def separation(self) -> Array:
+        """Between the two talkers, in degrees."""
+        return abs((self.azimuths[..., 0] - self.azimuths[..., 1] + 180) % 360 - 180)
+
 
 class _Draws:
     """Named draws, so that adding one changes no other."""

@@ -18,8 +18,7 @@ from serjax.experiments.enhancement_results import write_enhancement_results
 from serjax.experiments.enhancement_scoring import MixtureScorer
 from serjax.experiments.heard import Heard
 from serjax.experiments.job import Job
-from serjax.experiments.results import Scored
-from serjax.experiments.splits import Examples, Fold, make_folds, select_all
+from serjax.experiments.splits import Examples, Fold, Scored, make_folds, select_all
 from serjax.experiments.stages import Stages
 from serjax.parallel.devices import replicate
 from serjax.preparation.noise import load_noise

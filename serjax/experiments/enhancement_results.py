@@ -8,9 +8,8 @@ import numpy as np
 
 from serjax.core.files import write_json, write_text
 from serjax.core.tables import csv_text
-from serjax.experiments.report import render_report
-from serjax.experiments.results import Scored
-from serjax.experiments.splits import Examples, Selection
+from serjax.experiments.report.enhancement import render
+from serjax.experiments.splits import Examples, Scored, Selection
 
 MEASURES = ("si_snr", "stoi")
 _SCORES = (*MEASURES, *(f"mixture_{name}" for name in MEASURES))
@@ -33,7 +32,8 @@ def write_enhancement_results(
         return means | counts | {"speakers": selection.speakers(examples)}
 
     examples = np.concatenate([part.examples for part in parts])
-    metrics = summarise(examples, np.concatenate([part.scores for part in parts])) | {
+    table = np.concatenate([part.scores for part in parts])
+    metrics = summarise(examples, table) | {
         "records": str(records.folder),
         "folds": [{"fold": part.fold} | summarise(part.examples, part.scores) for part in parts],
         "missing": list(missing),
@@ -43,7 +43,8 @@ def write_enhancement_results(
         for example, scores in zip(part.examples, part.scores.tolist(), strict=True):
             numbers = [round(x, 4) if np.isfinite(x) else "" for x in scores]
             rows.append([records.paths[example], records.speakers[example], part.fold, *numbers])
+    values = dict(zip(COLUMNS, table.T, strict=True))
     write_text(folder / "scores.csv", csv_text(rows))
-    write_text(folder / "report.html", render_report(metrics))
+    write_text(folder / "report.html", render(metrics, records, parts, values))
     write_json(folder / "metrics.json", metrics)
     return metrics

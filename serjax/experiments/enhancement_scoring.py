@@ -35,8 +35,7 @@ class MixtureScorer:
         def enhance(trained: Variables, rows: tuple[Scenes, jax.Array]) -> dict[str, Any]:
             mixture = mix(rows[0], example_keys(jax.random.key(_SEED), rows[1]), task.mixing)
             estimate, metrics = task.test(trained, mixture)
-            gap = mixture.azimuths[:, 0] - mixture.azimuths[:, 1]
-            facts = [mixture.snr, mixture.sir, rows[0].rooms.t60, abs((gap + 180) % 360 - 180)]
+            facts = [mixture.snr, mixture.sir, rows[0].rooms.t60, mixture.separation]
             signals = [estimate, mixture.audio[:, 0], mixture.target]
             return {"metrics": metrics, "facts": facts, "signals": signals, "n": mixture.lengths}
 

@@ -15,9 +15,9 @@ from serjax.experiments.enhancement_scoring import MixtureScorer
 from serjax.experiments.front_ends import choose_stages
 from serjax.experiments.heard import familiar_speakers, read_heard
 from serjax.experiments.job import cache_folder
-from serjax.experiments.results import Scored, write_results
+from serjax.experiments.results import write_results
 from serjax.experiments.scoring import Scorer
-from serjax.experiments.splits import Examples, Selection, merged_labels, select_all
+from serjax.experiments.splits import Examples, Scored, Selection, merged_labels, select_all
 from serjax.experiments.stages import Stages
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.parallel.devices import replicate

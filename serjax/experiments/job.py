@@ -14,8 +14,7 @@ from serjax.core.errors import InputError
 from serjax.core.files import atomic
 from serjax.experiments.config import BaseConfig
 from serjax.experiments.heard import Heard, write_heard
-from serjax.experiments.results import Scored
-from serjax.experiments.splits import Examples, Fold, Selection
+from serjax.experiments.splits import Examples, Fold, Scored, Selection
 from serjax.runs.folder import Run
 from serjax.runs.layout import CACHE, FINAL, SCORES_FILE, fold_name
 from serjax.runs.models import StoredModel, describe_model, save_model
@@ -93,7 +92,7 @@ class Job(abc.ABC):
             scores = self.score(fold, fit.variables)
             with atomic(folder / SCORES_FILE) as partial:
                 np.save(partial, scores)
-            self._save(folder, fold, fit, np.union1d(fold.train, fold.validation))
+            self._save(folder, fold, fit, fold.heard)
 
     def train_final(self) -> None:
         """With nobody left to validate on, it stops where the folds typically did."""
@@ -112,7 +111,8 @@ class Job(abc.ABC):
                 name = fold_name(fold.number)
                 if self.run.finished(name):
                     scores = _read_scores(self.run.folder / name / SCORES_FILE)
-                    scored.append(Scored(str(fold.number), fold.test, scores))
+                    training = describe_model(self.run.folder / name)
+                    scored.append(Scored(str(fold.number), fold.test, scores, fold, training))
                 else:
                     missing.append(name)
             return self.report(scored, missing)
@@ -124,13 +124,13 @@ class Job(abc.ABC):
         if not self._config.train.refit:
             return self.fit(fold, fold.train, folder, fold.validation)
         search = self.fit(fold, fold.train, folder / "search", fold.validation)
-        refit = self.fit(fold, np.union1d(fold.train, fold.validation), folder, steps=search.step)
-        return dataclasses.replace(refit, history=search.history)
+        refit = self.fit(fold, fold.heard, folder, steps=search.step)
+        return dataclasses.replace(refit, history=search.history, losses=search.losses)
 
     def _save(self, folder: Path, fold: Fold | None, fit: Fit, heard: Examples) -> None:
         model, earlier = self.stored(fold, fit.variables)
         write_heard(folder, self.selection.records, heard, earlier)
-        save_model(folder, model, {"step": fit.step, "history": fit.history})
+        save_model(folder, model, {"step": fit.step, "history": fit.history, "losses": fit.losses})
 
 
 def _read_scores(path: Path) -> np.ndarray:

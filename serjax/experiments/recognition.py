@@ -16,9 +16,9 @@ from serjax.experiments.config import Config
 from serjax.experiments.front_ends import choose_stages, front_end_identity
 from serjax.experiments.heard import Heard
 from serjax.experiments.job import Job
-from serjax.experiments.results import Scored, write_results
+from serjax.experiments.results import write_results
 from serjax.experiments.scoring import Scorer
-from serjax.experiments.splits import Examples, Fold, make_folds, select
+from serjax.experiments.splits import Examples, Fold, Scored, make_folds, select
 from serjax.experiments.starts import Starts
 from serjax.metrics.classification import accuracy_scores, balanced_weights
 from serjax.models.emotion import EmotionModel
@@ -103,7 +103,7 @@ class RecognitionJob(Job):
         # Only a corpus's official split can have any.
         speakers, shared = self.selection.speakers, set()
         for fold in self.folds:
-            shared |= {*speakers(fold.test)} & {*speakers(np.union1d(fold.train, fold.validation))}
+            shared |= {*speakers(fold.test)} & {*speakers(fold.heard)}
         notes = {"shared_speakers": sorted(shared)} if shared else {}
         return write_results(self.run.folder, self.selection, scored, missing, **notes)
 

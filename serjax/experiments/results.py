@@ -2,24 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from serjax.core.files import write_json, write_text
 from serjax.core.tables import csv_text
-from serjax.experiments.report import render_report
-from serjax.experiments.splits import Examples, Selection
-from serjax.metrics.classification import accuracy_scores, confusion
-
-
-class Scored(NamedTuple):
-    """The examples that one model was tested on."""
-
-    fold: str
-    examples: Examples
-    scores: Float[np.ndarray, "examples labels"]
+from serjax.experiments.report.recognition import render
+from serjax.experiments.splits import Examples, Scored, Selection
+from serjax.metrics.classification import accuracy_scores, calibration_error, confusion, intervals
 
 
 def write_results(
@@ -31,7 +22,7 @@ def write_results(
 ) -> dict[str, Any]:
     metrics = _metrics(selection, parts) | {"missing": list(missing), **notes}
     write_text(folder / "predictions.csv", csv_text(_prediction_rows(selection, parts)))
-    write_text(folder / "report.html", render_report(metrics))
+    write_text(folder / "report.html", render(metrics, selection, parts))
     write_json(folder / "metrics.json", metrics)
     return metrics
 
@@ -40,8 +31,13 @@ def _metrics(selection: Selection, parts: Sequence[Scored]) -> dict[str, Any]:
     records = selection.records
 
     def summarise(examples: Examples, scores: np.ndarray) -> dict[str, Any]:
-        accuracy = accuracy_scores(selection.targets[examples], scores.argmax(1))
-        return accuracy | {"examples": len(examples), "speakers": selection.speakers(examples)}
+        truth, predicted = selection.targets[examples], scores.argmax(1)
+        return accuracy_scores(truth, predicted) | {
+            "intervals": intervals(truth, predicted, records.speakers[examples]),
+            "calibration_error": calibration_error(truth, scores),
+            "examples": len(examples),
+            "speakers": selection.speakers(examples),
+        }
 
     def repeated_texts(part: Scored) -> int:
         others = np.setdiff1d(selection.examples, part.examples)

@@ -12,7 +12,7 @@ import scipy.io.wavfile
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import Section
 from serjax.core.errors import InputError
-from serjax.core.files import filling, write_text
+from serjax.core.files import filling, require_unused, write_text
 from serjax.core.geometry import load_array
 from serjax.core.pieces import PIECE_SAMPLES, bucket_size
 from serjax.core.progress import progress_bar
@@ -31,7 +31,7 @@ from serjax.rooms.config import ANY_ARRAY, RoomsConfig
 
 _COLUMNS = (
     *("path", "target", "label", "speaker", "text", "split", "direction"),
-    *("interferer_direction", "snr", "sir", "overlap", "t60", "source"),
+    *("interferer_direction", "separation", "snr", "sir", "overlap", "t60", "source"),
 )
 _KINDS = ("mixtures", "targets")
 _PEAK = 0.9
@@ -60,8 +60,7 @@ def simulate(
     workers: int | None = None,
 ) -> int:
     """Writes a mixture of each clip in `parts`, or of `limit` clips, and returns their number."""
-    if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
-        raise InputError(f"{out}: exists; choose a new or empty folder")
+    require_unused(out)
     records = open_records(records_folder)
     folds = make_folds(select_all(records), config.data)
     if not 1 <= fold_number <= len(folds):
@@ -128,8 +127,15 @@ def _write_part(
                 # libsndfile would put the time in the header, and equal runs would differ.
                 scipy.io.wavfile.write(folder / name, SAMPLE_RATE, np.float32(gain * audio).T)
             row, other = stage.clips.owners[clip], np.isfinite(mixture.sir)
-            directions = mixture.cue.azimuths[0] % 360, mixture.azimuths[1] if other else np.nan
-            numbers = [*directions, mixture.snr, mixture.sir, mixture.overlap, t60]
+            angles = np.where(other, [mixture.azimuths[1], mixture.separation], np.nan)
+            numbers = [
+                mixture.cue.azimuths[0] % 360,
+                *angles,
+                mixture.snr,
+                mixture.sir,
+                mixture.overlap,
+                t60,
+            ]
             words = [records.labels[row], records.speakers[row], records.texts[row], part]
             cells = [round(float(x), 3) if np.isfinite(x) else "" for x in numbers]
             yield [*names, *words, *cells, records.paths[row]]

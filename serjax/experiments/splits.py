@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from serjax.core.errors import InputError, name_some, suggest
 from serjax.experiments.config import DataConfig, FoldsConfig
@@ -46,6 +47,21 @@ class Fold:
     train: Examples
     validation: Examples
     test: Examples
+
+    @property
+    def heard(self) -> Examples:
+        return np.union1d(self.train, self.validation)
+
+
+class Scored(NamedTuple):
+    """The examples that one model was tested on."""
+
+    fold: str
+    examples: Examples
+    scores: Float[np.ndarray, "examples columns"]
+    # If the model was trained on these records: how they were split, and its model.json.
+    split: Fold | None = None
+    training: Mapping[str, Any] = {}
 
 
 def merged_labels(records: Records, merge: Mapping[str, str]) -> list[str]:

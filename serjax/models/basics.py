@@ -15,6 +15,11 @@ def valid_steps(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch
     return jnp.arange(size) < lengths[..., None]
 
 
+def suits_cpu_kernels(x: Array) -> bool:
+    """They are unrolled over a known length. An exported program has none, and runs anywhere."""
+    return jax.default_backend() == "cpu" and not any(map(jax.export.is_symbolic_dim, x.shape))
+
+
 def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     """The exact GELU. `jax.nn.gelu` goes through erfc, which costs several times more than erf."""
     wide = x.astype(jnp.float32)

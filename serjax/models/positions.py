@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from serjax.models.basics import gelu
+from serjax.models.basics import gelu, suits_cpu_kernels
 
 Sequences = Float[Array, "batch time width"]
 Kernel = Float[Array, "tap group inputs outputs"]
@@ -26,7 +26,7 @@ class PositionalConvolution(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (width,))
         gains = magnitude / jnp.linalg.norm(direction.reshape(self.taps, -1), axis=1)
         # XLA's grouped convolution is slow on a CPU, and its gradient far slower.
-        convolve = convolve_by_blocks if jax.default_backend() == "cpu" else convolve_directly
+        convolve = convolve_by_blocks if suits_cpu_kernels(x) else convolve_directly
         return gelu(convolve(x, direction, gains) + bias).astype(x.dtype)
 
 

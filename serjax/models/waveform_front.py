@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from serjax.core.config import Count
-from serjax.models.basics import gelu, layer_norm, matmul, valid_steps
+from serjax.models.basics import gelu, layer_norm, matmul, suits_cpu_kernels, valid_steps
 
 Length = TypeVar("Length", int, np.ndarray, Array)
 Layer = dict[str, Array]
@@ -66,7 +66,7 @@ class WaveformFront(nn.Module):
         clips = waveform.astype(jnp.float32), jnp.maximum(lengths, config.window)
         shared: dict[str, Any] = {"layers": layers, "config": config, "dtype": self.dtype}
 
-        if jax.default_backend() == "cpu":
+        if suits_cpu_kernels(waveform):
             # One clip's activations fit a CPU's cache. An accelerator wants the whole batch.
             return jax.lax.map(lambda clip: encode_by_phases(*clip, **shared), clips)
         return jax.vmap(lambda clip: encode_directly(*clip, **shared))(clips)
@@ -97,7 +97,7 @@ def encode_directly(
         kernel, axes = layer["kernel"].astype(dtype), ("NWC", "WIO", "NWC")
         x = jax.lax.conv_general_dilated(x[None], kernel, (stride,), "VALID", None, None, axes)[0]
         x = _activate(x, layer, config, dtype)
-    return x[: config.frames(len(waveform))]
+    return x[: config.frames(waveform.shape[0])]
 
 
 def encode_by_phases(
@@ -159,9 +159,11 @@ def _first_layer(
     phases: int,
 ) -> list[Frames]:
     taps, stride = config.kernels[0], config.strides[0]
-    steps = -(-len(waveform) // (stride * phases)) * phases
+    (samples,) = waveform.shape  # an exported program's has no `len`
+    steps = -(-samples // (stride * phases)) * phases
     shifts = -(-taps // stride)
-    rows = jnp.pad(waveform, (0, (steps + shifts) * stride - len(waveform))).reshape(-1, stride)
+    rows = jnp.pad(waveform, (0, (steps + shifts) * stride - samples))
+    rows = rows.reshape(steps + shifts, stride)
     patches = jnp.concatenate([rows[i : i + steps] for i in range(shifts)], axis=1)[:, :taps]
     kernel = layer["kernel"][:, 0]
     if config.norm == "group":

@@ -31,9 +31,9 @@ class FlaxWavLm(FlaxHubert):
         self.bucket_bias = Table((self.config.buckets, self.config.block.heads))
 
     def position_bias(self, frames: int) -> PositionBias:
-        by_offset = self.bucket_bias()[_buckets(np.arange(1 - frames, frames), self.config)].T
-        steps = jnp.arange(frames)
-        return by_offset[:, steps - steps[:, None] + frames - 1]
+        reach, steps = self.config.farthest, jnp.arange(frames)
+        by_offset = self.bucket_bias()[_buckets(np.arange(-reach, reach + 1), self.config)].T
+        return by_offset[:, jnp.clip(steps - steps[:, None], -reach, reach) + reach]
 
 
 def _buckets(

@@ -84,10 +84,14 @@ class FlaxWhisperEncoder(Encoder):
         return MelFront
 
     def embed(self, frames: Sequences, lengths: Int[Array, " batch"], rows: Rows) -> Sequences:
-        if (count := frames.shape[1]) > self.config.positions:
-            raise InputError(f"this Whisper takes at most {self.config.positions / 50:g} s at once")
-        x = self.time_mask(frames, lengths, rows) + jax.lax.stop_gradient(self.positions()[:count])
-        return x.astype(self.execution.dtype)
+        count, most = frames.shape[1], self.config.positions
+        if isinstance(count, int) and count > most:
+            raise InputError(f"this Whisper takes at most {most / 50:g} s at once")
+        # An exported program cannot raise, so there a longer clip gives NaN.
+        places = jnp.where(valid_steps(lengths, count), jnp.arange(count), 0)
+        table = jax.lax.stop_gradient(self.positions())
+        positions = jnp.take(table, places, axis=0, mode="fill", fill_value=np.nan)
+        return (self.time_mask(frames, lengths, rows) + positions).astype(self.execution.dtype)
 
 
 def _power(
@@ -100,7 +104,7 @@ def _power(
     places = jnp.abs(jnp.arange((columns + 2) * _HOP) - size // 2)
     places = jnp.abs(last - jnp.abs(last - places))
     hops = jnp.take_along_axis(waveform, places, axis=1, mode="fill", fill_value=0)
-    hops = hops.reshape(len(waveform), -1, _HOP)
+    hops = hops.reshape(waveform.shape[0], columns + 2, _HOP)
     frames = jnp.concatenate([hops[:, i : i + columns] for i in range(3)], axis=2)[..., :size]
     spectrum = jnp.fft.rfft(frames * np.hanning(size + 1)[:-1].astype(np.float32))
     return spectrum.real**2 + spectrum.imag**2

@@ -59,7 +59,15 @@ def _load_take(take: list[Clip], microphones: Microphones | None) -> Loaded:
             skips.append(Skip(clip.name, str(error).removeprefix(f"{clip.path}: ")))
             continue
         direction = math.nan if clip.direction is None else clip.direction
-        facts = (clip.speaker, clip.label, clip.text, clip.sex, clip.split, direction)
+        facts = (
+            clip.speaker,
+            clip.label,
+            clip.text,
+            clip.sex,
+            clip.split,
+            direction,
+            clip.conditions,
+        )
         return Loaded(Example(audio, str(clip.path), *facts), clip.name, skips)
     return Loaded(None, take[0].name, skips)
 

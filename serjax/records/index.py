@@ -45,6 +45,7 @@ class Records:
     gains: Float32[np.ndarray, " examples"]
     shards: Int[np.ndarray, " examples"]
     offsets: Int[np.ndarray, " examples"]  # of the audio's first byte in its shard
+    conditions: dict[str, Float[np.ndarray, " examples"]]  # a mixture's SNR and such, or NaN
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -74,6 +75,8 @@ def open_records(path: epath.PathLike) -> Records:
         if not file.is_file() or file.stat().st_size != size:
             raise InputError(f"{file}: is missing or truncated; copy or prepare the records again")
     index = read_json(folder / INDEX_FILE)
+    rows = index.pop("conditions", [])
+    conditions = {k: np.array([row.get(k) for row in rows], float) for k in set().union(*rows)}
     columns = {name: np.array(cells, _COLUMN_TYPES.get(name)) for name, cells in index.items()}
     return Records(
         folder=folder,
@@ -83,5 +86,6 @@ def open_records(path: epath.PathLike) -> Records:
         array=None if header["array"] is None else np.array(header["array"]),
         folds=None if header["folds"] is None else tuple(map(tuple, header["folds"])),
         shard_paths=[folder / name for name in header["shards"]],
+        conditions=conditions,
         **columns,
     )

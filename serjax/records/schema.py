@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Example:
     sex: str = ""
     split: str = ""
     direction: float = math.nan
+    conditions: Mapping[str, float] = field(default_factory=dict)
 
 
 def is_records_file(name: str) -> bool:

@@ -83,6 +83,8 @@ class RecordsWriter:
         columns = {name: [record.cells[name] for record in kept] for name in kept[0].cells}
         columns["shards"] = np.searchsorted(list(counts), [each.shard for each in kept]).tolist()
         columns["offsets"] = [record.start + record.audio_start for record in kept]
+        if not any(columns["conditions"]):
+            del columns["conditions"]
         write_json(self._folder / INDEX_FILE, columns)
         sizes = {name: (self._folder / name).stat().st_size for name in [*shards, INDEX_FILE]}
         self._describe_to_tfds(list(counts.values()), sum(record.size for record in kept))
@@ -124,6 +126,7 @@ def _cells(example: Example) -> dict[str, Any]:
         "digests": example.audio.digest,
         "lengths": len(example.audio.samples),
         "gains": example.audio.gain,
+        "conditions": dict(example.conditions),
     }
 
 

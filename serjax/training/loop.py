@@ -1,6 +1,7 @@
 """The one training loop: steps, validation, early stopping, checkpoints and TensorBoard."""
 
 import contextlib
+import copy
 import dataclasses
 import math
 import time
@@ -21,6 +22,7 @@ from serjax.training.optimizer import make_optimizer, schedule
 from serjax.training.step import Batch, Scalars, Task, TrainState, Variables, make_step
 
 History = list[dict[str, float]]  # the step and the scalars of each evaluation
+Losses = list[list[float]]  # the step and the training loss of each log
 
 _LOGS_PER_FIT = 100
 _MOST_SKIPPED = 0.1  # of the steps between two evaluations
@@ -31,6 +33,7 @@ class Fit:
     variables: Variables  # of the best evaluation, or of the last step if nothing validated
     step: int
     history: History
+    losses: Losses
 
 
 class Trainer:
@@ -57,13 +60,15 @@ class Trainer:
         last = steps or self._config.steps
         interval = math.ceil(self._config.steps / self._config.evaluations)
         with contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-            state, best, history = self._resume(checkpoints, variables, validate is not None)
+            state, best, history, losses = self._resume(
+                checkpoints, variables, validate is not None
+            )
             step = int(state.step)
             source, board = batches(range(step, last)), Board(folder / "tensorboard", step)
             with progress_bar("/".join(folder.parts[-2:]), last, step) as advance:
                 while step < last and not self._out_of_patience(history):
                     stretch = range(step, step := min(step + interval, last))
-                    state, scalars = self._train(state, source, stretch, board, advance)
+                    state, scalars = self._train(state, source, stretch, board, advance, losses)
                     if validate:
                         scores = {
                             f"validation/{k}": v for k, v in validate(state.variables).items()
@@ -75,21 +80,22 @@ class Trainer:
                     history.append({"step": step, **scalars})
                     if validate and self._best(history) == len(history) - 1:
                         best = jax.tree.map(np.array, state.variables)
-                    checkpoints.save(step, {"state": state, "best": best}, {"history": history})
+                    notes = {"history": history, "losses": losses}
+                    checkpoints.save(step, {"state": state, "best": best}, copy.deepcopy(notes))
         if not validate:
-            return Fit(jax.device_get(state.variables), step, history)
-        return Fit(best, int(history[self._best(history)]["step"]), history)
+            return Fit(jax.device_get(state.variables), step, history, losses)
+        return Fit(best, int(history[self._best(history)]["step"]), history, losses)
 
     def _resume(
         self, checkpoints: Checkpoints, variables: Variables, keep_best: bool
-    ) -> tuple[TrainState, Any, History]:
+    ) -> tuple[TrainState, Any, History, Losses]:
         optimizer_state = jax.jit(self._optimizer.init)(variables["params"])
         fresh = {
             "state": TrainState(jax.numpy.int32(0), variables, optimizer_state),
             "best": jax.device_get(variables) if keep_best else None,
         }
         arrays, notes = checkpoints.restore(fresh, {"history": []})
-        return replicate(arrays["state"]), arrays["best"], notes["history"]
+        return replicate(arrays["state"]), arrays["best"], notes["history"], notes.get("losses", [])
 
     def _train(
         self,
@@ -98,8 +104,9 @@ class Trainer:
         steps: range,
         board: Board,
         advance: Callable[[int], None],
+        losses: Losses,
     ) -> tuple[TrainState, dict[str, float]]:
-        """The state after `steps`, and their mean metrics."""
+        """The state after `steps`, and their mean metrics. It adds to `losses`."""
         log_interval = math.ceil(self._config.steps / _LOGS_PER_FIT)
         metrics: list[Scalars] = []
         logged, clock = 0, time.perf_counter()
@@ -114,6 +121,8 @@ class Trainer:
                 if len(metrics) - len(_taken(metrics)) > _MOST_SKIPPED * len(steps):
                     raise _diverged(step + 1)
                 scalars = _mean(metrics[logged:])
+                if "train/loss" in scalars:
+                    losses.append([step + 1, scalars["train/loss"]])
                 now = time.perf_counter()
                 scalars["train/steps_per_second"] = (len(metrics) - logged) / (now - clock)
                 share = float(self._rate_share(step))

@@ -10,12 +10,14 @@ import pytest
 
 from benchmarks import parity
 from serjax import InputError, Recognizer, load_encoder
+from serjax.inference.export import export
 from serjax.media.audio import read_audio, resample
 from serjax.models import wavlm
 from serjax.weights.torch_file import read_torch_file
 from tests import recipes
 from tests.checkpoints import LARGE_STYLE, TINY, write_tiny_checkpoint
 from tests.sounds import babble, save
+from tests.test_export import assert_the_program_agrees
 
 pytestmark = pytest.mark.peers
 
@@ -123,7 +125,8 @@ def test_the_other_encoders_train_and_predict(
     loud, quiet = (predict(gain * clip, 16_000) for gain in (1, 0.03))
     assert loud.label == "sad"
     assert quiet.probabilities == pytest.approx(loud.probabilities, abs=1e-3)
-    assert predict(clip[:100], 16_000).label
+    export(tmp_path / "run/fold-1", tmp_path / "model")
+    assert_the_program_agrees(tmp_path / "model", Recognizer.load(tmp_path / "run/fold-1"))
 
 
 def test_the_tests_own_checkpoint_is_one_that_transformers_reads_whole(tmp_path):

@@ -1,0 +1,61 @@
+"""`serjax export`: a model in one folder, and a program that runs it without serjax."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import traverse_util
+from jaxtyping import Array, Float, Int
+
+from serjax.core.files import filling, require_unused
+from serjax.inference.loading import load_enhancer, load_system
+from serjax.runs.layout import HEARD_FILE
+from serjax.runs.models import StoredModel, describe_model, find_model, save_model
+from serjax.systems.recognition import System
+
+PROGRAM_FILE = "program.jax"
+_PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+def export(run: Path, out: Path) -> None:
+    require_unused(out)
+    source = find_model(run)
+    description = describe_model(source)
+    with filling(out.resolve()) as folder:
+        if "enhancer" in description["blueprint"]:
+            variables = load_enhancer(source).variables
+        else:
+            system = load_system(source)
+            variables = system.variables
+            (folder / PROGRAM_FILE).write_bytes(_program(system).serialize())
+        shutil.copyfile(source / HEARD_FILE, folder / HEARD_FILE)
+        save_model(folder, StoredModel(description["blueprint"], {}, variables), {})
+
+
+def _program(system: System) -> jax.export.Exported:
+    """From the weights by name, waveforms and lengths to probabilities, at any size."""
+    portable = dataclasses.replace(system.blueprint.model, attention="xla", remat=False)
+    model: Any = dataclasses.replace(system.blueprint, model=portable).module()
+    window = model.encoder.config.front.window
+
+    def probabilities(
+        weights: dict[str, Array],
+        waveform: Float[Array, "batch sample"],
+        lengths: Int[Array, " batch"],
+    ) -> Float[Array, "batch label"]:
+        # Padding changes no score, and lets JAX prove that there is at least one frame.
+        padded = jnp.pad(waveform, ((0, 0), (0, window)))
+        variables = traverse_util.unflatten_dict(weights, sep="/")
+        return jax.nn.softmax(model.apply(variables, padded, lengths))
+
+    batch, samples = jax.export.symbolic_shape("batch, samples")
+    flat = traverse_util.flatten_dict(system.variables, sep="/")
+    weights = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in flat.items()}
+    waveform = jax.ShapeDtypeStruct((batch, samples), jnp.float32)
+    lengths = jax.ShapeDtypeStruct((batch,), jnp.int32)
+    return jax.export.export(jax.jit(probabilities), platforms=_PLATFORMS)(
+        weights, waveform, lengths
+    )

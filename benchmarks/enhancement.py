@@ -44,7 +44,8 @@ def list_scenes(folder: Path, measured: Path | None) -> dict[str, Scene]:
     clean = ("rooms.distance=0.3,0.5", "rooms.t60=0.14,0.3", "mixing.snr=60", "mixing.hiss=60")
     listed = {
         "line": Scene((), GUIDED + UNGUIDED),
-        "circle": Scene((circle,), GUIDED + UNGUIDED + LIVE),
+        "circle": Scene((circle,), GUIDED + UNGUIDED),
+        "live": Scene((circle,), ("default", *LIVE)),
         "pair": Scene((scenes.array_key(scenes.ring(2, 0.05), folder),), GUIDED),
         "far": Scene((*far, "mixing.alone=1"), NARA + BLIND),
         "near": Scene(near, GUIDED),

@@ -1,17 +1,16 @@
-# The shipped enhancer. Needs data.records=CREMA_D_RECORDS and data.noise=ESC_10, and a GPU.
+# The shipped enhancer. Needs data.records=CREMA_D_RECORDS and data.noise=ESC_10.
+# It is sized for two CPU cores. With an accelerator, raise the steps, the batch and rooms.count.
 task: enhancement
 enhancer: refiner
-refiner:
-  dtype: bfloat16
 data:
   test_speakers: [1004, 1010, 1016, 1022, 1028, 1034, 1046, 1052, 1058, 1064, 1076, 1088]
-  validation: 0.05
-  crop_seconds: 3
+  validation: 0
+  crop_seconds: 2.5
   buckets: 1
 rooms:
   array: any
-  count: 1500
-  test_count: 96
+  count: 200
+  test_count: 16
   width: [3, 10]
   height: [2.4, 6]
   t60: [0.12, 1]
@@ -38,11 +37,11 @@ loss:
   level: 0.02
   filters: 0.3
 train:
-  steps: 20000
-  batch_size: 16
-  learning_rate: 2.5e-3
+  steps: 1800
+  batch_size: 4
+  learning_rate: 2e-3
   weight_decay: 0.03
   warmup: 0.02
   schedule: linear
-  evaluations: 10
+  evaluations: 36
   final: false

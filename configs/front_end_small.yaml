@@ -10,12 +10,13 @@ cascade:
   taps: 4
   shortcut: true
 data:
-  validation: 0.05
-  crop_seconds: 3
+  validation: 0
+  crop_seconds: 2.5
   buckets: 1
 rooms:
   array: linear15
-  count: 300
+  count: 80
+  test_count: 8
   separation: [10, 180]
 mixing:
   direction_error: [0, 6]
@@ -23,11 +24,11 @@ mixing:
   speed: 1.25
   timbre: 5
 train:
-  steps: 2000
-  batch_size: 8
+  steps: 300
+  batch_size: 4
   learning_rate: 2e-3
   weight_decay: 0.01
   clip_norm: 10
   warmup: 0.05
-  evaluations: 2
+  evaluations: 6
   final: false

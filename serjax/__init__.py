@@ -8,12 +8,13 @@ from typing import Any
 
 _HOMES = {
     "InputError": "serjax.core.errors",
+    "Moment": "serjax.inference.recognizer",
     "Prediction": "serjax.inference.recognizer",
     "Recognizer": "serjax.inference.recognizer",
     "enhance": "serjax.inference.enhancer",
     "load_encoder": "serjax.systems.encoders",
 }
-__all__ = ["InputError", "Prediction", "Recognizer", "dsp", "enhance", "load_encoder"]
+__all__ = ["InputError", "Moment", "Prediction", "Recognizer", "dsp", "enhance", "load_encoder"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from serjax.cli import options
 from serjax.cli.enhance import enhance
-from serjax.cli.output import Format, print_metrics, print_predictions
+from serjax.cli.output import print_metrics
+from serjax.cli.predict import predict
 from serjax.cli.score import score
 from serjax.cli.simulate import simulate
-from serjax.core.progress import notify
 
 ConfigFile = Annotated[Path, Argument(help="A YAML file, such as configs/audio.yaml.")]
 Overrides = Annotated[
@@ -81,35 +81,6 @@ def evaluate(
 
 
 @app.command()
-def predict(
-    files: options.Files,
-    model: Annotated[Path | None, Option(help="A run, or one of its folds.")] = None,
-    enhancer: Annotated[
-        str | None,
-        Option(help="A run that trained one, stages such as wpe,mvdr, or 'none' for no enhancing."),
-    ] = None,
-    array: options.Array = None,
-    direction: options.Direction = None,
-    channels: options.Channels = None,
-    per_microphone: options.PerMicrophone = False,
-    format: Annotated[Format, Option(help="How to print the results.")] = Format.TABLE,
-) -> None:
-    """Name the emotion in each file. Multi-channel files are enhanced first."""
-    from serjax.inference.enhancer import Enhancer
-    from serjax.inference.recognizer import Recognizer
-    from serjax.systems.front_end import STAGES
-
-    recordings = options.recordings(files, channels, per_microphone)
-    names = [] if enhancer == "none" else (enhancer or "").split(",")
-    stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
-    front_end = Enhancer.of(array, direction, stages, run, notify)
-    recognizer = Recognizer.load(model)
-    results = recognizer.predict_recordings(recordings, front_end)
-    print_predictions([each.name for each in recordings], results, recognizer.labels, format)
-    options.exit_on_errors(results)
-
-
-@app.command()
 def export(
     run: Annotated[Path, Argument(help="A run, or one of its folds.")],
     out: Annotated[Path, Option(help="A new folder for the model.")],
@@ -121,6 +92,7 @@ def export(
     print(out)
 
 
+app.command()(predict)
 app.command()(enhance)
 app.command()(simulate)
 app.command()(score)

@@ -26,29 +26,31 @@ def print_metrics(metrics: dict[str, Any], folder: Path) -> None:
 
 
 def print_predictions(
-    names: Sequence[str],
-    results: Sequence["Prediction | InputError"],
+    rows: Sequence[tuple[str, "Prediction | InputError"]],
     labels: Sequence[str],
     format: Format,
+    timed: bool,
 ) -> None:
-    entries = [{"path": name} | _entry(each) for name, each in zip(names, results, strict=True)]
+    entries = [{"path": name} | entry_of(result) for name, result in rows]
+    keys = ["path", *["start", "end"] * timed, "label"]
+
+    def cells(entry: dict[str, Any], digits: int) -> list[str]:
+        scores = entry.get("probabilities")
+        numbers = [f"{scores[label]:.{digits}f}" if scores else "" for label in labels]
+        return [*(str(entry.get(key, "")) for key in keys), *numbers]
+
     if format == Format.JSON:
         print(json.dumps(entries, indent=1))
     elif format == Format.CSV:
-        rows = [[*_cells(entry, labels, 6), entry.get("error", "")] for entry in entries]
-        print(csv_text([["path", "label", *labels, "error"], *rows]), end="")
+        lines = [[*cells(entry, 6), entry.get("error", "")] for entry in entries]
+        print(csv_text([[*keys, *labels, "error"], *lines]), end="")
     else:
-        rows = [_cells({"label": "(error)"} | entry, labels, 2) for entry in entries]
-        print(aligned_text([["path", "label", *labels], *rows]))
+        lines = [cells({"label": "(error)"} | entry, 2) for entry in entries]
+        print(aligned_text([[*keys, *labels], *lines]))
 
 
-def _entry(result: "Prediction | InputError") -> dict[str, Any]:
+def entry_of(result: "Prediction | InputError", live: bool = False) -> dict[str, Any]:
     if isinstance(result, InputError):
         return {"error": str(result)}
-    return {"label": result.label, "probabilities": result.probabilities}
-
-
-def _cells(entry: dict[str, Any], labels: Sequence[str], digits: int) -> list[str]:
-    scores = entry.get("probabilities")
-    numbers = [f"{scores[label]:.{digits}f}" if scores else "" for label in labels]
-    return [entry["path"], entry.get("label", ""), *numbers]
+    keys = ["start", "end", *["direction"] * live, "label", "probabilities"]
+    return {key: getattr(result, key) for key in keys if hasattr(result, key)}

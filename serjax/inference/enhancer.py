@@ -86,9 +86,13 @@ class Enhancer:
         return cls(array, positions, direction, method, tell)
 
     def __call__(self, stream: Stream) -> Iterator[Mono]:
+        return self.follow(stream)[0]
+
+    def follow(self, stream: Stream) -> tuple[Iterator[Mono], Callable[[], float]]:
+        """The talker, and a function that gives their latest azimuth or NaN."""
         stream = self._microphones(stream)
         if stream.channels == 1 and not (isinstance(self.method, tuple) and self.method):
-            return (block[0] for block in stream.blocks)
+            return (block[0] for block in stream.blocks), lambda: np.nan
         method = shipped_enhancer() if self.method is None else self.method
         chooses = not isinstance(method, tuple) or bool(set(method) - {"wpe"})
         listener = Listener(self.positions if chooses else None, self.direction, stream.rate)
@@ -101,7 +105,7 @@ class Enhancer:
             if chooses and listener.consulted and not stream.live:
                 self.tell(f"{stream.name}: listened to {listener.describe()}")
 
-        return blocks()
+        return blocks(), listener.azimuth
 
     def _microphones(self, stream: Stream) -> Stream:
         if tracks := microphone_tracks(self.array, stream.channels):

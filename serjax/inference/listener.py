@@ -49,6 +49,9 @@ class Listener:
             self._heading = follow_live(self._scan(audio, channels)[0], fresh, self._heading)
         return self._steady(audio)
 
+    def azimuth(self) -> float:
+        return float(self._heading.azimuth)
+
     def describe(self) -> str:
         if self._positions is None:
             return "the dominant talker, as no array was named"

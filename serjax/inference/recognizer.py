@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from serjax.core.silence import is_silent
 from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import load_system
+from serjax.inference.timeline import HEARD_SAMPLES, Window, windows
 from serjax.media.recording import Recording, Stream
 from serjax.systems.recognition import System
 
@@ -31,6 +32,13 @@ class Prediction:
     probabilities: dict[str, float]  # empty if there was no speech
 
 
+@dataclasses.dataclass(frozen=True)
+class Moment(Prediction):
+    start: float  # seconds
+    end: float
+    direction: float | None  # of a live stream's talker, in degrees
+
+
 class Recognizer:
     """A trained model behind the front-end."""
 
@@ -42,7 +50,7 @@ class Recognizer:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Recognizer":
-        """Loads a run's final fit, or the fold that `path` names."""
+        """Loads a run's final fit, or the fold or export that `path` names."""
         if path is None:
             raise InputError("name the model to use (--model RUN); `serjax train` makes runs")
         return cls(load_system(Path(path).expanduser()))
@@ -57,13 +65,38 @@ class Recognizer:
         """The emotion in (samples,) or (channels, samples). The arguments are `enhance`'s."""
         return self._predict(Stream.of_array(audio, sample_rate), Enhancer.of(array, direction))
 
+    def stream(
+        self,
+        blocks: Iterable[ArrayLike],
+        sample_rate: float,
+        array: ArraySpec | None = None,
+        direction: float | None = None,
+    ) -> Iterator[Moment]:
+        """A result for each second of live audio, which comes in blocks of any length."""
+        return self.follow(Stream.of_blocks(blocks, sample_rate), Enhancer.of(array, direction))
+
+    def follow(self, stream: Stream, enhancer: Enhancer) -> Iterator[Moment]:
+        if stream.live:  # compiles, so that the first speech need not wait for that
+            self._score(np.zeros(HEARD_SAMPLES, np.float32)).block_until_ready()
+        return map(self._moment, windows(stream, enhancer))
+
     def predict_recordings(
-        self, recordings: Sequence[Recording], enhancer: Enhancer
-    ) -> list[Prediction | InputError]:
+        self, recordings: Sequence[Recording], enhancer: Enhancer, timeline: bool = False
+    ) -> list[Prediction | list[Moment] | InputError]:
         """A bad recording gives an error in its place, and the others still get results."""
-        return for_each_recording(
-            "Predicting", recordings, lambda _, stream: self._predict(stream, enhancer)
-        )
+
+        def work(_: Recording, stream: Stream) -> Prediction | list[Moment]:
+            return (
+                list(self.follow(stream, enhancer)) if timeline else self._predict(stream, enhancer)
+            )
+
+        return for_each_recording("Predicting", recordings, work)
+
+    def _moment(self, window: Window) -> Moment:
+        found = Prediction(NO_SPEECH, {})
+        if window.speech is not None:
+            found = self._named(np.asarray(self._score(window.speech, HEARD_SAMPLES))[0])
+        return Moment(found.label, found.probabilities, window.start, window.end, window.direction)
 
     def _predict(self, stream: Stream, enhancer: Enhancer) -> Prediction:
         """The mean over the pieces that are neither silence nor a pause between louder ones."""
@@ -75,11 +108,12 @@ class Recognizer:
         if not pieces:
             return Prediction(NO_SPEECH, {})
         powers, scores = map(np.array, zip(*pieces, strict=True))
-        mean = scores[powers >= _PAUSE_POWER * powers.max()].mean(axis=0)
-        return Prediction(
-            self.labels[mean.argmax()], dict(zip(self.labels, mean.tolist(), strict=True))
-        )
+        return self._named(scores[powers >= _PAUSE_POWER * powers.max()].mean(axis=0))
 
-    def _score(self, piece: np.ndarray) -> jax.Array:
-        padded = pad_to_bucket(piece, PIECE_SAMPLES)
+    def _named(self, scores: np.ndarray) -> Prediction:
+        by_label = dict(zip(self.labels, scores.tolist(), strict=True))
+        return Prediction(self.labels[scores.argmax()], by_label)
+
+    def _score(self, piece: np.ndarray, least: int = 0) -> jax.Array:
+        padded = pad_to_bucket(piece, PIECE_SAMPLES, least)
         return self._probabilities(self._variables, padded[None], np.array([len(piece)], np.int32))

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -42,11 +42,27 @@ class Stream:
     @classmethod
     def of_array(cls, audio: ArrayLike, rate: float) -> "Stream":
         samples = as_channels(audio)
-        if not isinstance(rate, numbers.Real) or not np.isfinite(float(rate)):
-            raise InputError(f"the sample rate must be a number of hertz, not {rate!r}")
         starts = range(0, samples.shape[1], _BLOCK_SAMPLES)
         blocks = (samples[:, start : start + _BLOCK_SAMPLES] for start in starts)
-        return cls("audio", round(float(rate)), len(samples), blocks)
+        return cls("audio", _hertz(rate), len(samples), blocks)
+
+    @classmethod
+    def of_blocks(cls, given: Iterable[ArrayLike], rate: float) -> "Stream":
+        """A live stream. It waits for the first block, which says how many channels there are."""
+        hertz, arrays = _hertz(rate), (x for x in map(np.atleast_2d, given) if x.size)
+        if (first := next(arrays, None)) is None:
+            raise InputError("the stream has no samples")
+        channels = len(as_channels(first, "the first block"))
+
+        def checked(block: np.ndarray) -> Block:
+            if block.shape[:-1] != (channels,):
+                raise InputError(f"a block has shape {block.shape}, after {channels} channels")
+            # As one row, since a last block can hold fewer samples than channels. And as a copy,
+            # since recorders fill one buffer again and again.
+            return as_channels(block.flatten(), "a block").reshape(channels, -1)
+
+        blocks = map(checked, itertools.chain([first], arrays))
+        return cls("the stream", hertz, channels, blocks, live=True)
 
     def picked(self, tracks: Sequence[int]) -> "Stream":
         """Only these tracks, which count from 1."""
@@ -95,6 +111,12 @@ class Recording:
                     )
             stream = Stream(self.name, first.rate, count, _side_by_side(readers))
             yield stream.picked(self.tracks or range(1, count + 1))
+
+
+def _hertz(rate: float) -> int:
+    if not isinstance(rate, numbers.Real) or not np.isfinite(float(rate)):
+        raise InputError(f"the sample rate must be a number of hertz, not {rate!r}")
+    return round(float(rate))
 
 
 def _side_by_side(readers: Sequence[AudioReader]) -> Iterator[Block]:

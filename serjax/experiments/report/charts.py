@@ -20,8 +20,12 @@ class Line(NamedTuple):
     style: str = "-"  # matplotlib's format string
 
 
+def colour_of(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
 def swatch(colour: int, name: str) -> Html:
-    mark = tag("span", "\N{BLACK SQUARE} ", style=f"color: {_COLOURS[colour % len(_COLOURS)]}")
+    mark = tag("span", "\N{BLACK SQUARE} ", style=f"color: {colour_of(colour)}")
     return tag("span", mark, tag("span", name))
 
 
@@ -40,7 +44,7 @@ def chart(lines: Sequence[Line], x_name: str, y_name: str, unit_square: bool = F
             axes.plot([0, 1], [0, 1], color="#bbb", linewidth=1)
             axes.set(xlim=(0, 1.01), ylim=(0, 1.01))
         for x, y, colour, style in lines:
-            axes.plot(x, y, style, color=_COLOURS[colour % len(_COLOURS)], markersize=4)
+            axes.plot(x, y, style, color=colour_of(colour), markersize=4)
         figure.savefig(text := io.StringIO(), format="svg", metadata=_NO_METADATA)
     svg = text.getvalue()
     return tag("div", Html(svg[svg.index("<svg") :]), role="img", title=f"{y_name} by {x_name}")

@@ -1,0 +1,70 @@
+"""`serjax predict`, on files or on a pipe."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from serjax.cli import options, pipes
+from serjax.cli.output import Format, entry_of, print_predictions
+from serjax.core.errors import InputError
+from serjax.core.progress import notify
+
+
+def predict(
+    files: options.Files,
+    model: Annotated[Path | None, Option(help="A run, one of its folds, or an export.")] = None,
+    enhancer: Annotated[
+        str | None,
+        Option(help="A run that trained one, stages such as wpe,mvdr, or 'none' for no enhancing."),
+    ] = None,
+    array: options.Array = None,
+    direction: options.Direction = None,
+    channels: options.Channels = None,
+    per_microphone: options.PerMicrophone = False,
+    timeline: Annotated[bool, Option("--timeline", help="Give a row for every 2 s.")] = False,
+    plot: Annotated[
+        Path | None, Option(help="Draw the timeline in a PNG, SVG or PDF file.")
+    ] = None,
+    format: Annotated[Format, Option(help="How to print the results.")] = Format.TABLE,
+    rate: pipes.Rate = None,
+    tracks: pipes.Tracks = None,
+    encoding: pipes.Encoding = "s16le",
+) -> None:
+    """Name the emotion in each file. Multi-channel files are enhanced first.
+
+    With - as the file, it reads raw PCM from standard input and prints a JSON line each second.
+    """
+    live = pipes.standard_input(files, rate, tracks, encoding, array, channels)
+    if live and (plot or format == Format.CSV):
+        raise InputError("a live stream gives JSON lines; --plot and --format csv are for files")
+
+    from serjax.experiments.report.timeline import check_plot, plot_timelines
+    from serjax.inference.enhancer import Enhancer
+    from serjax.inference.recognizer import Recognizer
+    from serjax.systems.front_end import STAGES
+
+    recordings = [] if live else options.recordings(files, channels, per_microphone)
+    if plot:
+        check_plot(plot, [path for each in recordings for path in each.paths], len(recordings))
+    names = [] if enhancer == "none" else (enhancer or "").split(",")
+    stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
+    front_end = Enhancer.of(array, direction, stages, run, notify)
+    recognizer = Recognizer.load(model)
+    if live:
+        with contextlib.suppress(BrokenPipeError):
+            for moment in recognizer.follow(live, front_end):
+                pipes.send(f"{json.dumps(entry_of(moment, live=True))}\n".encode())
+        return
+
+    results = recognizer.predict_recordings(recordings, front_end, timeline or bool(plot))
+    named = [(each.name, result) for each, result in zip(recordings, results, strict=True)]
+    rows = [
+        (name, x) for name, found in named for x in (found if isinstance(found, list) else [found])
+    ]
+    print_predictions(rows, recognizer.labels, format, timeline or bool(plot))
+    if plot and (timelines := {name: found for name, found in named if isinstance(found, list)}):
+        plot_timelines(plot, timelines, recognizer.labels)
+    options.exit_on_errors(results)

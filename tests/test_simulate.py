@@ -113,7 +113,7 @@ def test_measured_responses_give_their_direction_and_direct_path(tmp_path):
         save(tmp_path / "office" / f"{azimuth}.wav", responses, subtype="FLOAT")
     config = RoomsConfig(str(array), measured=str(tmp_path / "office"))
     bank = measured_bank(config, 4, 0, 0)
-    np.testing.assert_allclose(np.sort(bank.azimuths), [azimuths] * 4, atol=10)
+    np.testing.assert_allclose(np.sort(bank.azimuths), [azimuths] * 4, atol=2)
     shares = [np.square(x, dtype=float).sum(axis=-1) for x in (bank.direct_paths, bank.responses)]
     truth = [np.square(rooms.heard(impulse, 4, 20, 1.0, order)).sum() for order in (0, 3)]
     assert np.mean(shares[0] / shares[1]) == pytest.approx(truth[0] / truth[1], abs=0.05)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from serjax.core.audio import SAMPLE_RATE
+from serjax.core.audio import SAMPLE_RATE, SPEED_OF_SOUND
 from serjax.core.errors import InputError, name_some
-from serjax.core.geometry import Positions, plane_wave_delays
+from serjax.core.geometry import Positions
 from serjax.core.scenes import Room
 from serjax.rooms.config import RoomsConfig
 
@@ -22,7 +22,8 @@ Responses = Float[np.ndarray, "channel tap"]
 _LONGEST_SECONDS = 3
 _DIRECT_TAPS = 40  # 2.5 ms on either side of the first arrival
 _LEAD_TAPS = 64  # are kept before the earliest arrival
-_AZIMUTHS = np.arange(0, 360, 0.5)
+_AZIMUTHS, _METRES = np.arange(360.0), np.geomspace(0.2, 10, 12)
+_HERTZ = np.linspace(300, 7000, 64)
 
 
 class Source(NamedTuple):
@@ -45,14 +46,12 @@ def analyse(responses: Responses, array: Positions, name: object) -> Source:
     # An echo can be stronger than the direct path, so take the first peak that comes close.
     onsets = (sizes > 0.5 * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
     arrivals = onsets + [row[at : at + 4].argmax() for row, at in zip(sizes, onsets, strict=True)]
-    misfit = np.var(plane_wave_delays(array, _AZIMUTHS) - arrivals / SAMPLE_RATE, axis=1)
-    azimuth = _AZIMUTHS[np.argmax(misfit <= misfit.min() * (1 + 1e-9))]  # the first of two mirrors
     start = max(0, arrivals.min() - _LEAD_TAPS)
     kept = responses[:, start : start + _LONGEST_SECONDS * SAMPLE_RATE] / sizes.max()
     distance = np.abs(np.arange(kept.shape[1]) - (arrivals - start)[:, None])
     direct = kept * np.clip((_DIRECT_TAPS - distance) / 8, 0, 1)
     early = direct[:, : arrivals.max() - start + _DIRECT_TAPS]
-    return Source(kept, early, float(azimuth), _t60(kept[0]))
+    return Source(kept, early, _azimuth(early, array), _t60(kept[0]))
 
 
 def draw_rooms(
@@ -88,6 +87,22 @@ def draw_rooms(
             np.array(azimuths, np.float32),
             np.asarray(np.mean(t60), np.float32),
         )
+
+
+def _azimuth(direct_path: Responses, array: Positions) -> float:
+    """Of the point whose waves fit the phases best. A near source's are no plane waves."""
+    times = np.arange(direct_path.shape[1]) / SAMPLE_RATE
+    phases = np.exp(1j * np.angle(direct_path @ np.exp(-2j * np.pi * np.outer(times, _HERTZ))))
+    angles = np.radians(_AZIMUTHS)
+    headings = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
+
+    def fit(metres: float) -> Float[np.ndarray, " azimuth"]:
+        paths = np.linalg.norm(metres * headings[:, None] + array.mean(axis=0) - array, axis=2)
+        advances = np.exp(2j * np.pi * paths[..., None] / SPEED_OF_SOUND * _HERTZ)
+        return np.square(np.abs((advances * phases).sum(axis=1))).sum(axis=1)
+
+    fits = np.max([fit(metres) for metres in _METRES], axis=0)
+    return float(_AZIMUTHS[np.argmax(fits >= fits.max() * (1 - 1e-9))])  # the first of two mirrors
 
 
 def _apart(first: Source, second: Source, config: RoomsConfig) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from serjax.core.errors import InputError
+from serjax.core.errors import InputError, name_some
 from serjax.core.progress import notify
 from serjax.corpora.fields import clean, parse_split, require_disjoint_splits
 from serjax.corpora.listing import Clip, Listing, Skip
@@ -36,6 +36,11 @@ def list_manifest(manifest: Path) -> Listing:
             raise InputError(f"{where}: {error}") from error
     require_disjoint_splits(listing, manifest)
     _point_out_lookalikes(listing, manifest)
+    for name in _CONDITIONS:
+        if odd := {
+            row[name] for _, row in rows if row.get(name) and name not in dict(_conditions(row))
+        }:
+            notify(f"{manifest}: {name} has {name_some(sorted(odd))}, which count as empty cells.")
     return listing
 
 

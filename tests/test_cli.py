@@ -70,6 +70,7 @@ def test_predict_enhances_unless_told_not_to(run, tiny_run, recording, mixture):
     for options, expected in [
         (["--array", "array.txt", "--direction", 40], (mixture, 16_000, rooms.circle(4), 40)),
         (["--enhancer", "none"], (mixture[0], 16_000)),
+        (["--enhancer", "wpe,mvdr", "--channels", "1"], (mixture[0], 16_000)),
     ]:
         (entry,) = json.loads(run(*command, *options)[1])
         assert entry["probabilities"] == recognizer.predict(*expected).probabilities

@@ -11,7 +11,14 @@ from serjax.experiments.evaluation import evaluate
 from serjax.inference.loading import load_system
 from serjax.records.index import open_records
 from serjax.training.loop import Fit, Trainer
-from tests.recipes import predicted_scores, read_predictions, train, utterance, write_records
+from tests.recipes import (
+    PITCHES,
+    predicted_scores,
+    read_predictions,
+    train,
+    utterance,
+    write_records,
+)
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -118,3 +125,20 @@ def test_a_start_with_no_final_fit_is_refused_before_the_folds(run, tiny_recipe,
     with pytest.raises(InputError, match=r"set train\.final=false"):
         train(tiny_recipe, tmp_path / "new", f"init={run}")
     assert not (tmp_path / "new").exists()
+
+
+def test_an_official_split_that_shares_a_speaker_is_flagged_and_kept_apart(tiny_recipe, tmp_path):
+    parts = [("ann", "train"), ("bo", "train"), ("cy", "validation"), ("ann", "test")]
+    clips = [
+        (utterance(label, seed), speaker, label, {"split": split})
+        for seed, (speaker, split) in enumerate(parts)
+        for label in PITCHES
+    ]
+    records = write_records(tmp_path / "records", clips, "msp-face").folder
+    keys = [f"data.records={records}", "data.folds=null", "train.final=false"]
+    for metrics in (
+        train(tiny_recipe, tmp_path / "run", *keys),
+        evaluate(tmp_path / "run")[0],
+    ):
+        assert (metrics["examples"], metrics["shared_speakers"]) == (3, ["ann"])
+    assert "also trains on 1 of its test speakers" in (tmp_path / "run/report.html").read_text()

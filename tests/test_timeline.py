@@ -16,7 +16,7 @@ from serjax.core.silence import is_steady
 from tests import rooms
 from tests.recipes import utterance
 from tests.rooms import RATE
-from tests.sounds import save
+from tests.sounds import encode, save
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -38,12 +38,14 @@ def recognizer(tiny_run):
 def test_rows_cover_the_file_and_only_speech_gets_an_emotion(run, tiny_run, tmp_path):
     save(tmp_path / "day/$1_$.flac", scipy.signal.resample_poly(MEETING, 3, 1), 48_000)
     (tmp_path / "day/broken.wav").write_text("no sound")
+    encode(tmp_path / "day/clip.mp4", syllables("happy", 1.5), RATE, "aac")
     options = ["--model", tiny_run, "--format", "csv", "--plot", "day.png"]
     status, output, _ = run("predict", "day", "--timeline", *options)
-    *rows, broken = csv.DictReader(io.StringIO(output))
+    *rows, broken, video = csv.DictReader(io.StringIO(output))
     assert status == 1 and "broken.wav" in broken["error"]
     assert [float(row["start"]) for row in rows] == [0, 2, 4, 6, 8, 10, 12]
     assert [float(row["end"]) for row in rows] == [2, 4, 6, 8, 10, 12, 12.3]
+    assert video["label"] == "happy"
     labels = [row["label"] for row in rows]
     assert labels[:2] + labels[3:4] + labels[5:] == ["sad", "sad", "no speech", "angry", "angry"]
     assert matplotlib.image.imread(tmp_path / "day.png").std() > 0.1
@@ -90,7 +92,12 @@ def test_a_pipe_gives_json_lines(tiny_run):
 
 @pytest.mark.parametrize(
     ("blocks", "cause"),
-    [([], "no samples"), ([np.ones((800, 2))], "Transpose"), ([HISS, [HISS, HISS]], "after 1 ch")],
+    [
+        ([], "no samples"),
+        (HISS, "not one recording"),
+        ([np.ones((800, 2))], "Transpose"),
+        ([HISS, [HISS, HISS]], "after 1 ch"),
+    ],
 )
 def test_wrong_blocks_are_named(recognizer, blocks, cause):
     with pytest.raises(InputError, match=cause):
@@ -100,7 +107,14 @@ def test_wrong_blocks_are_named(recognizer, blocks, cause):
 def test_steady_sounds_are_told_from_a_voice_in_noise():
     time, noise = np.arange(RATE) / RATE, np.random.default_rng(0).standard_normal((8, RATE))
     hum = sum(np.sin(2 * np.pi * 50 * k * time) / k for k in range(1, 9))
-    for sound in (noise, scipy.signal.lfilter([1], [1, -0.99], noise), [hum], 0 * noise):
+    rumble = scipy.signal.sosfilt(scipy.signal.butter(4, 200, fs=RATE, output="sos"), noise)
+    for sound in (
+        rumble[:, 1000:],
+        noise,
+        scipy.signal.lfilter([1], [1, -0.99], noise),
+        [hum],
+        0 * noise,
+    ):
         assert is_steady(np.float32(sound))
     voice = rooms.voice(0, 1)
     assert not is_steady(voice + voice.std() * noise[:1])

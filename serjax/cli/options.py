@@ -14,9 +14,7 @@ from serjax.core.progress import notify
 if TYPE_CHECKING:
     from serjax.media.recording import Recording
 
-Files = Annotated[
-    list[Path], Argument(metavar="FILE...", help="Sound or video files, or folders of them.")
-]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Sound or video files.")]
 Array = Annotated[
     str | None,
     Option(help="A preset (linear15, respeaker4, respeaker6), or a file with x y z lines."),
@@ -35,7 +33,6 @@ PerMicrophone = Annotated[
 def recordings(files: list[Path], channels: str | None, per_microphone: bool) -> list["Recording"]:
     from serjax.media.recording import Recording
 
-    files = [path for given in files for path in _inside(given)]
     tracks = None if channels is None else track_numbers(channels)
     groups = [_in_numeric_order(files)] if per_microphone else [[file] for file in files]
     return [Recording(tuple(group), tracks) for group in groups]
@@ -47,15 +44,6 @@ def exit_on_errors(results: Sequence[object]) -> None:
         notify(f"error: {error}")
     if errors:
         raise typer.Exit(1)
-
-
-def _inside(path: Path) -> list[Path]:
-    from serjax.media.audio import find_sound_files
-
-    found = find_sound_files(path) if path.is_dir() else [path]
-    if not found:
-        raise InputError(f"{path}: holds no sound or video files")
-    return found
 
 
 def _in_numeric_order(files: list[Path]) -> list[Path]:

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from serjax.cli import options, pipes
 from serjax.cli.output import Format, entry_of, print_predictions
@@ -14,7 +14,9 @@ from serjax.core.progress import notify
 
 
 def predict(
-    files: options.Files,
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Sound or video files, or folders of them.")
+    ],
     model: Annotated[Path | None, Option(help="A run, one of its folds, or an export.")] = None,
     enhancer: Annotated[
         str | None,
@@ -46,12 +48,13 @@ def predict(
     from serjax.inference.recognizer import Recognizer
     from serjax.systems.front_end import STAGES
 
+    files = [path for given in files for path in (_inside(given) if given.is_dir() else [given])]
     recordings = [] if live else options.recordings(files, channels, per_microphone)
     if plot:
         check_plot(plot, [path for each in recordings for path in each.paths], len(recordings))
     names = [] if enhancer == "none" else (enhancer or "").split(",")
     stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
-    front_end = Enhancer.of(array, direction, stages, run, notify)
+    front_end = Enhancer.of(array, direction, stages, run, notify, forced=False)
     recognizer = Recognizer.load(model)
     if live:
         with contextlib.suppress(BrokenPipeError):
@@ -68,3 +71,16 @@ def predict(
     if plot and (timelines := {name: found for name, found in named if isinstance(found, list)}):
         plot_timelines(plot, timelines, recognizer.labels)
     options.exit_on_errors(results)
+
+
+def _inside(folder: Path) -> list[Path]:
+    from serjax.corpora.listing import Skip, find_files
+    from serjax.media.audio import AUDIO_SUFFIXES
+
+    skips: list[Skip] = []
+    found = sorted(x for x in find_files(folder, AUDIO_SUFFIXES, skips) if x.name[0] != ".")
+    for skip in skips:
+        notify(f"skipped {skip.name}: {skip.reason}")
+    if not found:
+        raise InputError(f"{folder}: holds no sound or video files")
+    return found

@@ -40,7 +40,11 @@ def is_steady(audio: Float[np.ndarray, "channels samples"]) -> bool:
         return False
     frames = audio[:, : count * _FRAME].reshape(len(audio), count, _FRAME).astype(np.float64)
     power = np.abs(np.fft.rfft(frames * np.hanning(_FRAME))) ** 2
-    # Beside a pure tone, the other bands hold only rounding errors, which waver.
-    bands = np.add.reduceat(power, _BAND_EDGES, axis=2)[..., :-1] + 1e-6 * power.mean()
+    # Beside a pure tone, the other bins hold only rounding errors, which waver.
+    power += 1e-7 * power.mean() + 1e-30
+    # Whitened, or a rumble's band would hang on one bin, and waver as that does.
+    bands = np.add.reduceat(power / power.mean(axis=1, keepdims=True), _BAND_EDGES, axis=2)[
+        ..., :-1
+    ]
     levels = np.lib.stride_tricks.sliding_window_view(bands, _SYLLABLE_FRAMES, axis=1).mean(axis=-1)
     return bool((levels.max(axis=1) <= _LEAST_RISE * np.quantile(levels, 0.1, axis=1)).all())

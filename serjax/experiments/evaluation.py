@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,20 @@ from serjax.core.errors import InputError, name_some
 from serjax.experiments.config import Config, EnhancementConfig, config_kind
 from serjax.experiments.enhancement_results import write_enhancement_results
 from serjax.experiments.enhancement_scoring import MixtureScorer
-from serjax.experiments.front_ends import choose_stages
+from serjax.experiments.front_ends import choose_stages, front_end_note
 from serjax.experiments.heard import familiar_speakers, read_heard
 from serjax.experiments.job import cache_folder
 from serjax.experiments.results import write_results
 from serjax.experiments.scoring import Scorer
-from serjax.experiments.splits import Examples, Scored, Selection, merged_labels, select_all
+from serjax.experiments.splits import (
+    Examples,
+    Fold,
+    Scored,
+    Selection,
+    make_folds,
+    merged_labels,
+    select_all,
+)
 from serjax.experiments.stages import Stages
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.parallel.devices import replicate
@@ -28,7 +36,17 @@ from serjax.runs.folder import Run
 from serjax.runs.layout import EVALUATIONS, FINAL, fold_name
 from serjax.training.tasks.enhancement import EnhancementTask
 
-Assigned = dict[str, Examples]  # by the name of the model that scores them
+
+class Test(NamedTuple):
+    model: str  # its folder in the run
+    examples: Examples
+    split: Fold | None = None  # on the run's own records
+
+    def scored(self, scores: np.ndarray) -> Scored:
+        return Scored(self.model.removeprefix("fold-"), self.examples, scores, self.split)
+
+
+Assigned = list[Test]
 
 
 def evaluate(folder: Path, records_folder: Path | None = None) -> tuple[dict[str, Any], Path]:
@@ -42,14 +60,15 @@ def evaluate(folder: Path, records_folder: Path | None = None) -> tuple[dict[str
         raise InputError(f"{records.folder}: has changed since {folder} was trained on it")
 
     folds = description["identity"]["folds"]
-    tests = {fold_name(number): fold["test"] for number, fold in enumerate(folds, 1)}
+    tests = [fold_name(number + 1) for number in range(len(folds))]
     finished = [name for name in tests if run.finished(name)]
     if not finished:
         raise InputError(f"{folder}: no fold has finished training")
 
     def assign(selection: Selection, preferred: list[str]) -> Assigned:
         if own:
-            return {name: selection.spoken_by(tests[name]) for name in finished}
+            splits = dict(zip(tests, make_folds(selection, config.data), strict=True))
+            return [Test(name, splits[name].test, splits[name]) for name in finished]
         return _assign(run, [*filter(run.finished, preferred), *finished], selection)
 
     out = folder / EVALUATIONS / f"{records.corpus}-{records.fingerprint[:8]}"
@@ -80,19 +99,20 @@ def _recognise(
 ) -> dict[str, Any]:
     records, labels, scorer, parts = selection.records, run.description()["labels"], None, []
     cache, stages = cache_folder(config, run), choose_stages(records, run)
-    for name, examples in assigned.items():
-        system = load_system(run.folder / name)
+    for test in assigned:
+        system = load_system(run.folder / test.model)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
         clips = cached_inputs(system, records, selection.examples, cache, stages)
-        scores = scorer(replicate(system.trained), clips, examples)
+        scores = scorer(replicate(system.trained), clips, test.examples)
         scores = np.maximum(scores[:, [labels.index(label) for label in selection.labels]], 1e-30)
-        parts.append(Scored(name.removeprefix("fold-"), examples, scores / scores.sum(1)[:, None]))
+        parts.append(test.scored(scores / scores.sum(1)[:, None]))
     names = merged_labels(records, config.data.merge or {})
     return write_results(
         out,
         selection,
         parts,
         missing=missing,
+        **front_end_note(records, stages),
         left_out=dict(collections.Counter(name for name in names if name not in labels)),
         unused_labels=[label for label in labels if label not in selection.labels],
     )
@@ -106,12 +126,12 @@ def _enhance(
     for name, fact in stages.identity().items():
         if fact != run.description()["identity"].get(name):
             raise InputError(f"{run.folder}: {name} has changed since it was trained")
-    for name, examples in assigned.items():
-        enhancer, number = load_enhancer(run.folder / name), name.removeprefix("fold-")
+    for test in assigned:
+        enhancer = load_enhancer(run.folder / test.model)
         task = EnhancementTask(enhancer.blueprint.module(), config.mixing, config.loss)
         scorer = scorer or MixtureScorer(task, config.train.micro_batch_size, config.data.buckets)
-        stage = stages.of(int(number), "test", examples)
-        yield Scored(number, examples, scorer.test(replicate(enhancer.variables), stage, examples))
+        stage = stages.of(int(test.model.removeprefix("fold-")), "test", test.examples)
+        yield test.scored(scorer.test(replicate(enhancer.variables), stage, test.examples))
 
 
 def _assign(run: Run, models: list[str], selection: Selection) -> Assigned:
@@ -119,10 +139,10 @@ def _assign(run: Run, models: list[str], selection: Selection) -> Assigned:
     records, examples = selection.records, selection.examples
     if (records.splits[examples] == "test").any():
         examples = examples[records.splits[examples] == "test"]
-    waiting, assigned = set(selection.speakers(examples)), {}
+    waiting, assigned = set(selection.speakers(examples)), []
     for name in models:
         if new := waiting - familiar_speakers(read_heard(run.folder / name), records):
-            assigned[name] = selection.spoken_by(sorted(new))
+            assigned.append(Test(name, np.intersect1d(examples, selection.spoken_by(sorted(new)))))
             waiting -= new
     if waiting:
         raise InputError(

@@ -13,7 +13,7 @@ from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
 from serjax.core.errors import look_up
 from serjax.experiments.config import Config
-from serjax.experiments.front_ends import choose_stages, front_end_identity
+from serjax.experiments.front_ends import choose_stages, front_end_identity, front_end_note
 from serjax.experiments.heard import Heard
 from serjax.experiments.job import Job
 from serjax.experiments.results import write_results
@@ -100,11 +100,7 @@ class RecognitionJob(Job):
         return model, start.heard
 
     def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]:
-        # Only a corpus's official split can have any.
-        speakers, shared = self.selection.speakers, set()
-        for fold in self.folds:
-            shared |= {*speakers(fold.test)} & {*speakers(fold.heard)}
-        notes = {"shared_speakers": sorted(shared)} if shared else {}
+        notes = front_end_note(self.selection.records, self._stages)
         return write_results(self.run.folder, self.selection, scored, missing, **notes)
 
     def _inputs(self, system: System) -> Clips:

@@ -46,11 +46,15 @@ def _metrics(selection: Selection, parts: Sequence[Scored]) -> dict[str, Any]:
 
     examples = np.concatenate([part.examples for part in parts])
     scores = np.concatenate([part.scores for part in parts])
+    shared: set[str] = set()  # only a corpus's official split can have any
+    for fold in filter(None, (part.split for part in parts)):
+        shared |= {*selection.speakers(fold.test)} & {*selection.speakers(fold.heard)}
     counts = confusion(selection.targets[examples], scores.argmax(1), len(selection.labels))
     return summarise(examples, scores) | {
         "records": str(records.folder),
         "labels": list(selection.labels),
         "confusion": counts.tolist(),
+        "shared_speakers": sorted(shared),
         "repeated_transcripts": sum(map(repeated_texts, parts)) / len(examples),
         "folds": [{"fold": part.fold} | summarise(part.examples, part.scores) for part in parts],
     }

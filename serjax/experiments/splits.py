@@ -41,7 +41,7 @@ class Selection:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fold:
-    """No speaker is in two of the parts."""
+    """No speaker is in two of the parts, unless a corpus's official split has it so."""
 
     number: int
     train: Examples

@@ -57,6 +57,7 @@ class Enhancer:
     direction: float | None
     method: TrainedEnhancer | tuple[str, ...] | None  # None is the shipped network
     tell: Callable[[str], None]
+    forced: bool  # to run on one live channel and on the sides of a call too
 
     @classmethod
     def of(
@@ -66,8 +67,12 @@ class Enhancer:
         stages: str | Sequence[str] | None = None,
         model: str | os.PathLike[str] | None = None,
         tell: Callable[[str], None] = _log.info,
+        forced: bool = True,
     ) -> "Enhancer":
-        """Checks the arguments of `enhance`. With empty `stages` the first live channel passes."""
+        """Checks the arguments of `enhance`. With empty `stages` the first live channel passes.
+
+        Unless `forced`, stages leave alone what a network does: one channel, or a call.
+        """
         names = [name.strip() for name in stages.split(",")] if isinstance(stages, str) else stages
         for name in names or ():
             look_up(STAGES, name, "stage")
@@ -83,7 +88,14 @@ class Enhancer:
                 raise InputError(
                     "a direction needs the array: name a preset, or give its positions"
                 )
-        return cls(array, positions, direction, method, tell)
+        return cls(
+            array,
+            positions,
+            direction,
+            method,
+            tell,
+            forced and isinstance(method, tuple) and bool(method),
+        )
 
     def __call__(self, stream: Stream) -> Iterator[Mono]:
         return self.follow(stream)[0]
@@ -91,12 +103,12 @@ class Enhancer:
     def follow(self, stream: Stream) -> tuple[Iterator[Mono], Callable[[], float]]:
         """The talker, and a function that gives their latest azimuth or NaN."""
         stream = self._microphones(stream)
-        if stream.channels == 1 and not (isinstance(self.method, tuple) and self.method):
+        if stream.channels == 1 and not self.forced:
             return (block[0] for block in stream.blocks), lambda: np.nan
         method = shipped_enhancer() if self.method is None else self.method
         chooses = not isinstance(method, tuple) or bool(set(method) - {"wpe"})
         listener = Listener(self.positions if chooses else None, self.direction, stream.rate)
-        pieces = (LivePieces if stream.live else WholePieces)(stream, method, listener)
+        pieces = (LivePieces if stream.live else WholePieces)(stream, method, listener, self.forced)
 
         def blocks() -> Iterator[Mono]:
             if stream.live:

@@ -35,7 +35,11 @@ _PATIENCE = 5  # windows that must agree before the microphones in use change
 
 class LivePieces:
     def __init__(
-        self, stream: Stream, method: TrainedEnhancer | tuple[str, ...], listener: Listener
+        self,
+        stream: Stream,
+        method: TrainedEnhancer | tuple[str, ...],
+        listener: Listener,
+        forced: bool,
     ) -> None:
         hop = dsp.frame_size(stream.rate) // 2
         self.cutting = Cutting(_BLOCK * hop, _FADE * hop, _CONTEXT * hop, live=True)
@@ -43,7 +47,7 @@ class LivePieces:
             listener,
             _ChannelWatch(listener.knows_the_array, _BLOCK * hop),
         )
-        self._trained = isinstance(method, TrainedEnhancer)
+        self._forced, self._passes = forced, method == ()
         if not isinstance(method, TrainedEnhancer):
             self._module: nn.Module = OnlineStages(method, stream.rate)
             self._variables: dict[str, Any] = {}
@@ -63,7 +67,9 @@ class LivePieces:
         live, changed = self._watch(window)
         if changed:
             self._memory = self._blank
-        if self._trained and (len(live) == 1 or not self._watch.in_one_room):
+        if self._passes:
+            return lambda: window[live[0]]
+        if not self._forced and (len(live) == 1 or not self._watch.in_one_room):
             return lambda: window[live].sum(axis=0)
         inputs = self._inputs(window, live)
         talker, self._memory = _step(self._module, self._variables, self._memory, *inputs)

@@ -30,7 +30,11 @@ _MOST_AT_ONCE = 3  # pieces, each of which takes about 300 MB
 
 class WholePieces:
     def __init__(
-        self, stream: Stream, method: TrainedEnhancer | tuple[str, ...], listener: Listener
+        self,
+        stream: Stream,
+        method: TrainedEnhancer | tuple[str, ...],
+        listener: Listener,
+        forced: bool,
     ) -> None:
         self._stream, self._method, self._listener = stream, method, listener
         # XLA keeps few cores busy with one piece. The training-free stages spread themselves.
@@ -38,7 +42,7 @@ class WholePieces:
         at_once = min(usable_cores(), _MOST_AT_ONCE) if trained_on_cpu else 1
         size, fade = _PIECE_SECONDS * stream.rate, round(_FADE_SECONDS * stream.rate)
         self.cutting = Cutting(size, fade, at_once=at_once)
-        self._longest_yet = 0
+        self._forced, self._longest_yet = forced, 0
 
     def plan(self, piece: Block) -> Callable[[], Mono]:
         """Makes the choices that depend on earlier pieces, and leaves the heavy work to do."""
@@ -51,10 +55,11 @@ class WholePieces:
                     f"{self._stream.name}: microphone {dead} is dead or a copy of another, and "
                     "this model needs its whole array. The default enhancer does not"
                 )
-            if len(live) == 1 or not (self._listener.knows_the_array or share_a_room(channels)):
-                return lambda: channels.sum(axis=0)  # a beam would keep one side of a call
         elif not method:
             return lambda: channels[0]
+        in_one_room = self._forced or self._listener.knows_the_array or share_a_room(channels)
+        if not in_one_room or (len(live) == 1 and not self._forced):
+            return lambda: channels.sum(axis=0)  # a beam would keep one side of a call
 
         # A power of two changes no digit, and keeps squares within float32's range.
         exponent = np.frexp(np.abs(piece).max())[1]

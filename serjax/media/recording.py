@@ -49,6 +49,8 @@ class Stream:
     @classmethod
     def of_blocks(cls, given: Iterable[ArrayLike], rate: float) -> "Stream":
         """A live stream. It waits for the first block, which says how many channels there are."""
+        if isinstance(given, np.ndarray) and given.ndim < 3:
+            raise InputError("expected blocks of audio, not one recording; pass [audio]")
         hertz, arrays = _hertz(rate), (x for x in map(np.atleast_2d, given) if x.size)
         if (first := next(arrays, None)) is None:
             raise InputError("the stream has no samples")

@@ -76,8 +76,9 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
 
 def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages) -> Clips:
     """Array records go through the front-end, as `predict` sends array recordings."""
-    from serjax.inference.enhancer import enhance
+    from serjax.inference.enhancer import Enhancer
     from serjax.inference.loading import shipped_enhancer
+    from serjax.media.recording import Stream
 
     cuts = [piece_edges(length)[1:-1] for length in records.lengths[examples].tolist()]
 
@@ -87,8 +88,9 @@ def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages
                 direction = None if np.isnan(records.directions[row]) else records.directions[row]
                 # With no direction, the training-free stages keep every talker.
                 array = None if stages and direction is None else records.array
-                clean = enhance(records.audio(row), SAMPLE_RATE, array, direction, stages)
-                yield from np.split(clean, cut)
+                enhancer = Enhancer.of(array, direction, stages, forced=False)
+                blocks = enhancer(Stream.of_array(records.audio(row), SAMPLE_RATE))
+                yield from np.split(np.concatenate(list(blocks)), cut)
                 advance(1)
 
     owners = np.repeat(examples, [len(cut) + 1 for cut in cuts])

@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 
 from serjax.experiments.report.page import Html, tag
 
-# Paul Tol's muted scheme, which colour-blind readers can tell apart.
-_COLOURS = ("#332288", "#cc6677", "#117733", "#88ccee", "#882255", "#999933", "#44aa99", "#aa4499")
+# Paul Tol's muted scheme, which colour-blind readers can tell apart, then black and grey.
+_COLOURS = (
+    *("#332288", "#cc6677", "#117733", "#88ccee", "#882255", "#999933"),
+    *("#44aa99", "#aa4499", "#ddcc77", "#000000", "#999999"),
+)
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 

@@ -93,9 +93,11 @@ def _grouped(title: str, groups: Mapping[str, Members], columns: Columns) -> Htm
 
 def _curves(training: Mapping[str, Any], colour: int) -> Iterator[Line]:
     history = training.get("history", [])
-    coarse = [(entry["step"], entry["train/loss"]) for entry in history]
+    fine = training.get("losses", [])  # a fit that began before they were kept lacks the first
+    first = fine[0][0] if fine else np.inf
+    coarse = [(x["step"], x["train/loss"]) for x in history if x["step"] < first]
     checked = [(x["step"], x["validation/loss"]) for x in history if "validation/loss" in x]
-    for points, style in ((training.get("losses") or coarse, "-"), (checked, "o")):
+    for points, style in ((coarse + fine, "-"), (checked, "o")):
         if points:
             steps, losses = zip(*points, strict=True)
             yield Line(steps, losses, colour, style)

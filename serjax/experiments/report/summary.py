@@ -42,6 +42,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         lines.append(f"Never predicted, as these records lack them: {', '.join(unused)}.")
     if unscored := metrics.get("unscored"):
         lines.append(f"{unscored} mixtures have too little of the talker to be scored.")
+    if front_end := metrics.get("front_end"):
+        lines.append(f"The front-end before the model: {front_end}.")
     if shared := metrics.get("shared_speakers"):
         lines.append(f"The official split also trains on {len(shared)} of its test speakers.")
     if share := metrics.get("repeated_transcripts"):

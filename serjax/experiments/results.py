@@ -34,7 +34,7 @@ def _metrics(selection: Selection, parts: Sequence[Scored]) -> dict[str, Any]:
         truth, predicted = selection.targets[examples], scores.argmax(1)
         return accuracy_scores(truth, predicted) | {
             "intervals": intervals(truth, predicted, records.speakers[examples]),
-            "calibration_error": calibration_error(truth, scores),
+            "calibration_error": round(calibration_error(truth, scores), 4),
             "examples": len(examples),
             "speakers": selection.speakers(examples),
         }

@@ -33,7 +33,7 @@ class Fit:
     variables: Variables  # of the best evaluation, or of the last step if nothing validated
     step: int
     history: History
-    losses: Losses
+    losses: Losses = dataclasses.field(default_factory=list)
 
 
 class Trainer:

@@ -12,8 +12,6 @@ from etils import epath
 
 from serjax.core.errors import InputError, suggest
 
-Config = TypeVar("Config")
-
 Count = Annotated[int, pydantic.Field(gt=0)]
 Positive = Annotated[float, pydantic.Field(gt=0)]
 NonNegative = Annotated[float, pydantic.Field(ge=0)]
@@ -72,7 +70,7 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_config(
+def load_config[Config](
     kind: type[Config], path: epath.PathLike | None, overrides: Sequence[str] = ()
 ) -> Config:
     """With no file, the overrides are all there is."""
@@ -112,7 +110,7 @@ def _read_file(path: epath.PathLike) -> dict[str, Any]:
     return values
 
 
-def build(kind: type[Config], values: Mapping[str, Any], source: str) -> Config:
+def build[Config](kind: type[Config], values: Mapping[str, Any], source: str) -> Config:
     try:
         return _adapter(kind).validate_python(values)
     except pydantic.ValidationError as error:

@@ -2,9 +2,6 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
-
-Entry = TypeVar("Entry")
 
 
 class InputError(ValueError):
@@ -24,7 +21,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
 
 
-def look_up(registry: Mapping[str, Entry], name: str, what: str) -> Entry:
+def look_up[Entry](registry: Mapping[str, Entry], name: str, what: str) -> Entry:
     """The registry's entry for a name that a user typed."""
     if name not in registry:
         raise InputError(f"unknown {what} '{name}'. {suggest(name, registry)}")

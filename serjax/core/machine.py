@@ -4,10 +4,6 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -16,7 +12,7 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int
 ) -> Iterator[Result]:
     """`map` on threads, in order, and at most `ahead` items beyond the one that is awaited."""

@@ -2,15 +2,12 @@
 
 import functools
 import itertools
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Complex64, Float32
-
-Count = TypeVar("Count", int, np.ndarray, Array)
 
 
 def quick_size(least: int) -> int:
@@ -23,7 +20,9 @@ def frame_size(rate: int) -> int:
     return 4 * quick_size(round(rate * 0.008))
 
 
-def frame_count(samples: Count, size: int = 512, hop: int = 128) -> Count:
+def frame_count[Count: (int, np.ndarray, Array)](
+    samples: Count, size: int = 512, hop: int = 128
+) -> Count:
     """The frames that hold any of the samples: the `lengths` that `wpe` and `mvdr` take."""
     return (samples + size - 1) // hop
 

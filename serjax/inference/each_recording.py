@@ -1,16 +1,13 @@
 """Work on many recordings, of which a bad one must not stop the others."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from serjax.core.errors import InputError, explain
 from serjax.core.progress import progress_bar
 from serjax.media.recording import Recording, Stream
 
-Result = TypeVar("Result")
 
-
-def for_each_recording(
+def for_each_recording[Result](
     title: str, recordings: Sequence[Recording], work: Callable[[Recording, Stream], Result]
 ) -> list[Result | InputError]:
     """The result for each opened recording, or its error in that place."""

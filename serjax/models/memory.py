@@ -4,7 +4,6 @@ They lie in the collection `memory`. Where that is not mutable, the audio at han
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,12 +11,10 @@ from jaxtyping import Array, Bool, Float
 
 from serjax.dsp.adaptive import Sums
 
-Output = TypeVar("Output")
-
 MEMORY = "memory"
 
 
-def remembering(
+def remembering[Output](
     module: nn.Module,
     name: str,
     bins: tuple[int, ...],

@@ -1,28 +1,26 @@
 """Data parallelism with `jax.pmap`. State stays unstacked: one replicated array a leaf."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-Tree = TypeVar("Tree")
-
 AXIS = "devices"
 
 
-def replicate(tree: Tree) -> Tree:
+def replicate[Tree](tree: Tree) -> Tree:
     """A copy on every device, which a step may donate without harm to the original."""
     everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
     return jax.device_put(jax.tree.map(np.array, tree), everywhere)
 
 
-def global_sum(tree: Tree) -> Tree:
+def global_sum[Tree](tree: Tree) -> Tree:
     return jax.lax.psum(tree, AXIS)
 
 
-def deal(tree: Tree, parts: int = 1) -> Tree:
+def deal[Tree](tree: Tree, parts: int = 1) -> Tree:
     """(rows, ...) to (device, part, row, ...), with rows of zeros wherever some are short.
 
     Which rows make a part does not depend on the number of devices.
@@ -42,7 +40,7 @@ def parallel_step(step: Callable[..., Any]) -> Callable[..., Any]:
     return jax.pmap(step, AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0)
 
 
-def parallel_rows(function: Callable[[Any, Any], Tree]) -> Callable[[Any, Any], Tree]:
+def parallel_rows[Tree](function: Callable[[Any, Any], Tree]) -> Callable[[Any, Any], Tree]:
     """`function(shared, rows) -> rows` with the rows spread over the devices. Returns NumPy."""
     mapped = jax.pmap(
         lambda shared, dealt: function(shared, jax.tree.map(lambda x: x[0], dealt)),

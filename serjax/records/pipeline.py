@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,8 +14,6 @@ from serjax.core.errors import InputError
 from serjax.core.machine import usable_cores
 from serjax.records.clips import Clips
 from serjax.records.order import Plan
-
-Tree = TypeVar("Tree")
 
 _READERS = min(usable_cores(), 8)
 
@@ -31,7 +29,7 @@ def batches(
     return read_ahead(lambda step: read_batch(clips, plan(step), labels, weights), steps)
 
 
-def read_ahead(read: Callable[[int], Tree], steps: range) -> Iterator[Tree]:
+def read_ahead[Tree](read: Callable[[int], Tree], steps: range) -> Iterator[Tree]:
     """`read(step)` for each step in order. Every step must give the same tree of types."""
     if not steps:
         return

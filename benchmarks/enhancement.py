@@ -48,6 +48,7 @@ def list_scenes(folder: Path, measured: Path | None) -> dict[str, Scene]:
         "live": Scene((circle,), ("default", *LIVE)),
         "pair": Scene((scenes.array_key(scenes.ring(2, 0.05), folder),), GUIDED),
         "far": Scene((*far, "mixing.alone=1"), NARA + BLIND),
+        "turns": Scene((circle, "mixing.turns=1"), (*UNGUIDED, BLIND[0])),
         "near": Scene(near, GUIDED),
         "short": Scene((), GUIDED, 3),
         "short-near": Scene(near, GUIDED, 3),

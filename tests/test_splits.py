@@ -28,7 +28,7 @@ def records_of(folder, rows):
 
 def parts_of(records, **settings):
     """The train, validation and test speakers of each fold, which must share none."""
-    config = DataConfig(str(records.folder), **settings)
+    config = DataConfig(records=str(records.folder), **settings)
     selection, folds = select(records, config), []
     for fold in make_folds(selection, config):
         parts = fold.train, fold.validation, fold.test
@@ -82,7 +82,7 @@ def test_a_split_takes_the_place_of_folds(tmp_path, third):
 def test_labels_are_merged_then_chosen_and_their_order_is_immaterial(tmp_path):
     records = records_of(tmp_path, [("p", label) for label in ("sad", "calm", "angry", "neutral")])
     for labels in itertools.permutations(["sad", "neutral"]):
-        selection = select(records, DataConfig("", labels, {"calm": "neutral"}))
+        selection = select(records, DataConfig(records="", labels, {"calm": "neutral"}))
         assert (selection.labels, selection.targets.tolist()) == (("neutral", "sad"), [1, 0, -1, 0])
 
 

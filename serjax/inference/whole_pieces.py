@@ -25,6 +25,7 @@ Mono = Float32[np.ndarray, " samples"]
 # Long enough to estimate the filters, and short enough to follow a room.
 _PIECE_SECONDS = 11
 _FADE_SECONDS = 0.5
+_SHORTEST_SECONDS = 0.25  # a network that hears less than a syllable can only guess
 _MOST_AT_ONCE = 3  # pieces, each of which takes about 300 MB
 
 
@@ -55,6 +56,8 @@ class WholePieces:
                     f"{self._stream.name}: microphone {dead} is dead or a copy of another, and "
                     "this model needs its whole array. The default enhancer does not"
                 )
+            if samples < _SHORTEST_SECONDS * self._stream.rate:
+                return lambda: channels[0]
         elif not method:
             return lambda: channels[0]
         in_one_room = self._forced or self._listener.knows_the_array or share_a_room(channels)

@@ -82,7 +82,9 @@ def test_a_split_takes_the_place_of_folds(tmp_path, third):
 def test_labels_are_merged_then_chosen_and_their_order_is_immaterial(tmp_path):
     records = records_of(tmp_path, [("p", label) for label in ("sad", "calm", "angry", "neutral")])
     for labels in itertools.permutations(["sad", "neutral"]):
-        selection = select(records, DataConfig(records="", labels, {"calm": "neutral"}))
+        selection = select(
+            records, DataConfig(records="", labels=labels, merge={"calm": "neutral"})
+        )
         assert (selection.labels, selection.targets.tolist()) == (("neutral", "sad"), [1, 0, -1, 0])
 
 

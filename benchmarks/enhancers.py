@@ -82,6 +82,6 @@ METHODS: dict[str, Method] = {
     "training-free-live": functools.partial(live, stages="wpe,mvdr"),
     **{
         f"nara-{taps}-{delay}": functools.partial(nara, taps=taps, delay=delay)
-        for taps, delay in itertools.product((3, 5, 10), (1, 2, 3))
+        for taps, delay in itertools.product((5, 10, 15, 20), (1, 2))
     },
 }

@@ -15,7 +15,7 @@ data:
   buckets: 1
 rooms:
   array: linear15
-  count: 80
+  count: 60
   test_count: 8
   separation: [10, 180]
 mixing:
@@ -24,11 +24,11 @@ mixing:
   speed: 1.25
   timbre: 5
 train:
-  steps: 300
+  steps: 200
   batch_size: 4
   learning_rate: 2e-3
   weight_decay: 0.01
   clip_norm: 10
   warmup: 0.05
-  evaluations: 6
+  evaluations: 4
   final: false

@@ -13,6 +13,7 @@ from benchmarks import scenes
 from benchmarks.enhancers import METHODS
 from serjax import InputError
 from serjax.inference.enhancer import Enhancer
+from serjax.inference.overlooked import overlooked
 from serjax.media.audio import resample
 from serjax.media.recording import Stream
 from serjax.preparation.noise import load_noise
@@ -79,6 +80,18 @@ def test_with_no_geometry_each_talker_is_heard_in_turn(enhance, voices):
     ):
         assert gain(estimate, mixture, turn, azimuth) > 0
         assert level_db(kept, spoken) > -6
+
+
+def test_only_a_loud_stretch_that_was_muted_is_heard_again():
+    random, time = np.random.default_rng(0), np.arange(8 * RATE) / RATE
+    hiss = random.normal(0, 0.01, len(time))
+    kept, muted, faint = (
+        random.normal(0, level, len(time)) * (np.abs(time - middle) < 0.6)
+        for level, middle in [(0.3, 1), (0.15, 4), (0.02, 7)]
+    )
+    gate = overlooked(kept + muted + faint + hiss, kept, RATE)
+    assert gate[muted != 0].min() == 1 and not gate[np.abs(time - 4) > 1.2].any()
+    assert overlooked(kept + faint + hiss, kept, RATE) is None
 
 
 def test_with_no_direction_turns_are_followed_and_named(voices, caplog):

@@ -23,6 +23,7 @@ class Listener:
         self._searching = positions is not None and direction is None
         self._heading = Heading(math.nan if direction is None else direction)
         self._frames: collections.Counter[float] = collections.Counter()
+        self.was_told = direction is not None
         self.knows_the_array, self.consulted = positions is not None, False
 
     def positions(self, channels: np.ndarray) -> Float32[np.ndarray, "channels 3"]:

@@ -16,6 +16,7 @@ from serjax.core.cue import Cue
 from serjax.core.errors import InputError
 from serjax.core.pieces import Cutting
 from serjax.inference.listener import Listener
+from serjax.inference.overlooked import LiveWatch
 from serjax.inference.whole_pieces import Mono
 from serjax.media.recording import Block, Stream
 from serjax.models.memory import MEMORY
@@ -47,6 +48,7 @@ class LivePieces:
             listener,
             _ChannelWatch(listener.knows_the_array, _BLOCK * hop),
         )
+        self._muting = LiveWatch(stream.rate)
         self._forced, self._passes = forced, method == ()
         if not isinstance(method, TrainedEnhancer):
             self._module: nn.Module = OnlineStages(method, stream.rate)
@@ -72,8 +74,12 @@ class LivePieces:
         if not self._forced and (len(live) == 1 or not self._watch.in_one_room):
             return lambda: window[live].sum(axis=0)
         inputs = self._inputs(window, live)
-        talker, self._memory = _step(self._module, self._variables, self._memory, *inputs)
-        return lambda: np.asarray(talker)[: window.shape[1]]
+        output, self._memory = _step(self._module, self._variables, self._memory, *inputs)
+        talker = np.asarray(output)[: window.shape[1]]
+        new = slice(self.cutting.context, self.cutting.context + self.cutting.size)
+        if np.isnan(self._listener.azimuth()) and self._muting(window[live[0], new], talker[new]):
+            self._memory = self._blank  # so that whoever speaks now is the dominant talker
+        return lambda: talker
 
     def _inputs(self, window: Block, live: np.ndarray) -> tuple[Block, Cue]:
         """In one shape, whatever is live and however short the last window is."""

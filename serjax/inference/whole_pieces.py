@@ -15,6 +15,7 @@ from serjax.core.machine import usable_cores
 from serjax.core.pieces import Cutting, pad_to_bucket
 from serjax.dsp import bearings, frame_count, frame_size
 from serjax.inference.listener import Listener
+from serjax.inference.overlooked import overlooked
 from serjax.media.audio import resample
 from serjax.media.recording import Block, Stream
 from serjax.systems.enhancers import TrainedEnhancer
@@ -26,6 +27,7 @@ Mono = Float32[np.ndarray, " samples"]
 _PIECE_SECONDS = 11
 _FADE_SECONDS = 0.5
 _SHORTEST_SECONDS = 0.25  # a network that hears less than a syllable can only guess
+_MOST_REHEARINGS = 2  # so that three talkers can take turns in one piece
 _MOST_AT_ONCE = 3  # pieces, each of which takes about 300 MB
 
 
@@ -80,7 +82,13 @@ class WholePieces:
     def _trained(self, model: TrainedEnhancer, audio: Block, length: int, cue: Cue) -> Mono:
         rate, own = self._stream.rate, model.rate_for(self._stream.rate)
         if own == rate:
-            return model(audio, length, cue, rate)
+            talker = model(audio, length, cue, rate)
+            blind = cue._replace(azimuths=np.full_like(cue.azimuths, np.nan))
+            for _ in range(_MOST_REHEARINGS * (model.any_array and not self._listener.was_told)):
+                if (gate := overlooked(audio[0], talker, rate)) is None:
+                    break
+                talker = (1 - gate) * talker + model(gate * audio, length, blind, rate)
+            return talker
         converted = resample(audio, rate, own).astype(np.float32)
         frames = frame_count(converted.shape[1], frame_size(own), frame_size(own) // 2)
         nearest = np.linspace(0, len(cue.azimuths) - 1, frames).round().astype(int)

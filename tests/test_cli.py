@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 @pytest.fixture(scope="module")
 def mixture():
-    return rooms.with_hiss(rooms.heard(rooms.voice(0, 0.5)))
+    return rooms.with_hiss(rooms.heard(rooms.voice(0, 0.7)))
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_a_refusal_names_the_cause_and_changes_no_file(run, recording, tmp_path,
 
 
 def test_a_preset_picks_its_microphones_from_the_devices_tracks(run, mixture, tmp_path):
-    tracks = np.insert(mixture, [0, 4], rooms.voice(1, 0.5), axis=0)
+    tracks = np.insert(mixture, [0, 4], rooms.voice(1, 0.7), axis=0)
     save(tmp_path / "usb/ann/sad/1.wav", tracks, subtype="FLOAT")
     options = ["--array", "respeaker4", "--direction", 40, "--out", "clean.wav"]
     status, _, errors = run("enhance", "usb/ann/sad/1.wav", *options)
@@ -146,7 +146,7 @@ def test_array_records_train_on_what_predict_hears(
     lines = ["path,speaker,label,direction"]
     for index in range(8):
         label = ("angry", "sad")[index % 2]
-        audio = rooms.with_hiss(rooms.heard(utterance(label, index), order=2), -30, index)
+        audio = rooms.with_hiss(rooms.heard(utterance(label, index, 0.7), order=2), -30, index)
         save(tmp_path / f"{index}.wav", audio)
         lines.append(f"{index}.wav,{first_speaker + index // 2},{label},40")
     (tmp_path / "clips.csv").write_text("\n".join(lines))

@@ -9,9 +9,9 @@ from serjax.inference.loading import SHIPPED_ENHANCER, shipped_enhancer
 from serjax.records.index import Records, open_records
 from serjax.runs.folder import Run
 from serjax.runs.layout import RUN_FILE
+from serjax.systems.front_end import TRAINING_FREE
 from serjax.systems.recognition import digest
 
-_TRAINING_FREE = ("wpe", "mvdr")
 _DIGEST = "the enhancer's digest"
 
 
@@ -20,13 +20,13 @@ def choose_stages(records: Records, run: Run) -> tuple[str, ...] | None:
     if records.channels == 1:
         return None
     if _trained_behind_stages(run, records):
-        return _TRAINING_FREE
+        return TRAINING_FREE
     if familiar := familiar_speakers(read_heard(SHIPPED_ENHANCER), records):
         notify(
             f"{records.folder}: the shipped enhancer was trained on speakers named "
             f"{name_some(sorted(familiar))}, so the training-free stages take its place"
         )
-        return _TRAINING_FREE
+        return TRAINING_FREE
     return None
 
 

@@ -19,14 +19,14 @@ from serjax.inference.overlooked import overlooked
 from serjax.media.audio import resample
 from serjax.media.recording import Block, Stream
 from serjax.systems.enhancers import TrainedEnhancer
-from serjax.systems.front_end import Setting, run_stages
+from serjax.systems.front_end import TRAINING_FREE, Setting, run_stages
 
 Mono = Float32[np.ndarray, " samples"]
 
 # Long enough to estimate the filters, and short enough to follow a room.
 _PIECE_SECONDS = 11
 _FADE_SECONDS = 0.5
-_SHORTEST_SECONDS = 0.25  # a network that hears less than a syllable can only guess
+_SHORTEST_SECONDS = 0.6  # on less, a network takes away some of the talker
 _MOST_REHEARINGS = 2  # so that three talkers can take turns in one piece
 _MOST_AT_ONCE = 3  # pieces, each of which takes about 300 MB
 
@@ -59,7 +59,7 @@ class WholePieces:
                     "this model needs its whole array. The default enhancer does not"
                 )
             if samples < _SHORTEST_SECONDS * self._stream.rate:
-                return lambda: channels[0]
+                method = TRAINING_FREE
         elif not method:
             return lambda: channels[0]
         in_one_room = self._forced or self._listener.knows_the_array or share_a_room(channels)

@@ -62,6 +62,7 @@ STAGES: dict[str, Callable[[Channels, Setting], Channels]] = {
     "wpe": dereverberate,
     "mvdr": beamform,
 }
+TRAINING_FREE = ("wpe", "mvdr")
 
 
 def run_stages(audio: Channels, setting: Setting, stages: tuple[str, ...]) -> Channels:

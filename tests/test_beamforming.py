@@ -9,7 +9,7 @@ import pytest
 
 from serjax import dsp
 from serjax.core.geometry import load_array
-from serjax.systems.front_end import Setting, run_stages
+from serjax.systems.front_end import TRAINING_FREE, Setting, run_stages
 from tests import formulas, rooms
 from tests.sounds import agreement_db
 
@@ -141,7 +141,7 @@ def test_accelerators_get_single_precision_with_exact_products(platform):
     """A CPU cannot show TF32 or bfloat16 rounding, so this reads the lowered program."""
     audio, around = np.zeros((4, 8000), np.float32), dsp.bearings(rooms.circle(4), 0)
     traced = jax.jit(run_stages, static_argnums=2).trace(
-        audio, Setting(16_000, 8000, around), ("wpe", "mvdr")
+        audio, Setting(16_000, 8000, around), TRAINING_FREE
     )
     program = traced.lower(lowering_platforms=(platform,)).as_text()
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", program)

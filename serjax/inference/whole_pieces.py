@@ -81,14 +81,10 @@ class WholePieces:
 
     def _trained(self, model: TrainedEnhancer, audio: Block, length: int, cue: Cue) -> Mono:
         rate, own = self._stream.rate, model.rate_for(self._stream.rate)
+        if model.any_array and not self._listener.was_told:
+            return _with_every_turn(model, audio, length, cue, rate)
         if own == rate:
-            talker = model(audio, length, cue, rate)
-            blind = cue._replace(azimuths=np.full_like(cue.azimuths, np.nan))
-            for _ in range(_MOST_REHEARINGS * (model.any_array and not self._listener.was_told)):
-                if (gate := overlooked(audio[0], talker, rate)) is None:
-                    break
-                talker = (1 - gate) * talker + model(gate * audio, length, blind, rate)
-            return talker
+            return model(audio, length, cue, rate)
         converted = resample(audio, rate, own).astype(np.float32)
         frames = frame_count(converted.shape[1], frame_size(own), frame_size(own) // 2)
         nearest = np.linspace(0, len(cue.azimuths) - 1, frames).round().astype(int)
@@ -103,3 +99,16 @@ class WholePieces:
             around = bearings(np.asarray(cue.positions), azimuths[0])
         setting = Setting(self._stream.rate, length, around)
         return np.asarray(run_stages(jnp.asarray(audio), setting, stages))[0]
+
+
+def _with_every_turn(
+    model: TrainedEnhancer, audio: Block, length: int, cue: Cue, rate: int
+) -> Mono:
+    """Turns that came out muted are heard again by themselves, with no direction."""
+    talker = model(audio, length, cue, rate)
+    blind = cue._replace(azimuths=np.full_like(cue.azimuths, np.nan))
+    for _ in range(_MOST_REHEARINGS):
+        if (gate := overlooked(audio[0], talker, rate)) is None:
+            break
+        talker = (1 - gate) * talker + model(gate * audio, length, blind, rate)
+    return talker

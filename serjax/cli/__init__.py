@@ -3,10 +3,10 @@
 import io
 import os
 import sys
-from pathlib import Path
 
 from serjax.cli.commands import app
 from serjax.core.errors import InputError, explain
+from serjax.core.machine import cache_home
 from serjax.core.progress import notify
 
 
@@ -23,6 +23,5 @@ def main() -> None:
 
 def _cache_compiled_programs() -> None:
     """Compiling takes longer than the rest of a short command. JAX reads these at its import."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "serjax" / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_home() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")

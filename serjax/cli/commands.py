@@ -28,6 +28,16 @@ app = typer.Typer(
 
 
 @app.command()
+def demo(
+    out: Annotated[Path, Option(help="The folder for the page.")] = Path("out/demo"),
+) -> None:
+    """Put two voices in a noisy room, pick out each, name its emotion, and write a page."""
+    from serjax.experiments.demo import demo
+
+    print(demo(out))
+
+
+@app.command()
 def prepare(
     kind: Annotated[
         str, Argument(help="ravdess, crema-d, emodb, iemocap, msp-face, manifest or folder.")
@@ -46,8 +56,13 @@ def prepare(
 
 
 @app.command()
-def fetch(config: ConfigFile, overrides: Overrides = None) -> None:
-    """Download a config's models, so that it trains with no network."""
+def fetch(
+    config: Annotated[
+        Path | None, Argument(help="A config or a model. Without one, the shipped recogniser.")
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Download the published models that are needed, so that all else works with no network."""
     from serjax.experiments.fetching import fetch
 
     print(f"Ready: {', '.join(fetch(config, overrides or ())) or 'it needs no download'}")
@@ -84,11 +99,14 @@ def evaluate(
 def export(
     run: Annotated[Path, Argument(help="A run, or one of its folds.")],
     out: Annotated[Path, Option(help="A new folder for the model.")],
+    small: Annotated[
+        bool, Option("--small", help="Name the published encoder, and leave its weights out.")
+    ] = False,
 ) -> None:
     """Write a model as one folder, with a program that runs without serjax."""
     from serjax.inference.export import export
 
-    export(run, out)
+    export(run, out, small)
     print(out)
 
 

@@ -17,7 +17,9 @@ def predict(
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="Sound or video files, or folders of them.")
     ],
-    model: Annotated[Path | None, Option(help="A run, one of its folds, or an export.")] = None,
+    model: Annotated[
+        Path | None, Option(help="A run, a fold or an export, in place of the shipped recogniser.")
+    ] = None,
     enhancer: Annotated[
         str | None,
         Option(help="A run that trained one, stages such as wpe,mvdr, or 'none' for no enhancing."),

@@ -29,6 +29,12 @@ _SENTENCES = {
     "TSI": "The surface is slick.",
     "WSI": "We'll stop in a couple of minutes.",
 }
+# Of actors 1001 to 1091, as in the corpus's VideoDemographics.csv, which copies often lack.
+_WOMEN = (
+    *(2, 3, 4, 6, 7, 8, 9, 10, 12, 13, 18, 20, 21, 24, 25, 28, 29, 30, 37, 43, 46, 47),
+    *(49, 52, 53, 54, 55, 56, 58, 60, 61, 63, 72, 73, 74, 75, 76, 78, 79, 82, 84, 89, 91),
+)
+_SEXES = {str(1000 + number): "female" if number in _WOMEN else "male" for number in range(1, 92)}
 _NAME = re.compile(rf"(\d{{4}})_({'|'.join(_SENTENCES)})_({'|'.join(_EMOTIONS)})_(?:LO|MD|HI|XX)")
 
 
@@ -41,4 +47,4 @@ def _parse(path: Path) -> Clip:
     if not match:
         raise InputError("is not named like CREMA-D's 1001_DFA_ANG_XX")
     actor, sentence, emotion = match.groups()
-    return Clip(path, actor, _EMOTIONS[emotion].value, _SENTENCES[sentence])
+    return Clip(path, actor, _EMOTIONS[emotion].value, _SENTENCES[sentence], _SEXES.get(actor, ""))

@@ -14,11 +14,13 @@ from serjax.core.config import (
     Positive,
     Probability,
     Section,
+    Share,
     load_config,
     read_values,
     split_list,
 )
 from serjax.core.errors import look_up
+from serjax.core.shipped import find_config
 from serjax.dsp.mixing import MixingConfig
 from serjax.models.cascade import CascadeConfig
 from serjax.models.heads import HeadConfig
@@ -79,11 +81,18 @@ class SpeechConfig(FoldsConfig):
 class DataConfig(SpeechConfig):
     labels: Names | None = None
     merge: Annotated[dict[Label, Label] | None, pydantic.BeforeValidator(_split_pairs)] = None
+    noise: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class NoisySpeechConfig(SpeechConfig):
     noise: str = dataclasses.field(kw_only=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentConfig(Section):
+    copies: Annotated[int, pydantic.Field(ge=0, le=100)] = 0  # of each training clip
+    enhanced: Share = 0  # the others are one microphone's, with no second talker
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +112,13 @@ class Config(BaseConfig):
     init: str | None = None
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
+    augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
+    rooms: RoomsConfig = dataclasses.field(default_factory=RoomsConfig)
+    mixing: MixingConfig = dataclasses.field(default_factory=MixingConfig)
+
+    def __post_init__(self) -> None:
+        if self.augment.copies and not self.data.noise:
+            raise ValueError("augment.copies needs noise: add data.noise=FOLDER")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,6 +143,7 @@ def config_kind(values: Mapping[str, Any]) -> Any:
 
 
 def load_training_config(path: Path, overrides: Sequence[str] = ()) -> Config | EnhancementConfig:
+    path = find_config(path)
     values = read_values(path, overrides)
     look_up(dict.fromkeys([*TASKS, ENHANCEMENT]), str(values.get("task", "emotion")), "task")
     return load_config(config_kind(values), path, overrides)

@@ -11,7 +11,6 @@ import numpy as np
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
 from serjax.core.errors import InputError, look_up
-from serjax.core.geometry import PRESETS
 from serjax.core.scenes import Scenes
 from serjax.experiments.config import EnhancementConfig
 from serjax.experiments.enhancement_results import write_enhancement_results
@@ -26,7 +25,6 @@ from serjax.records.index import open_records
 from serjax.records.order import TrainingOrder, bucket_sizes
 from serjax.records.pipeline import read_ahead
 from serjax.rooms.bank import bank_array
-from serjax.rooms.config import ANY_ARRAY
 from serjax.runs.folder import Run
 from serjax.runs.models import StoredModel
 from serjax.systems.enhancers import ENHANCERS, EnhancerBlueprint
@@ -63,14 +61,7 @@ class EnhancementJob(Job):
         """All folds have the same needs, which `Stages.check` has seen to."""
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
-        rooms = self.config.rooms
-        resolved["data"]["noise"] = str(self.stages.noise.folder.absolute())
-        if rooms.array not in (*PRESETS, ANY_ARRAY):
-            resolved["rooms"]["array"] = str(Path(rooms.array).absolute())
-        if rooms.measured:
-            resolved["rooms"]["measured"] = str(Path(rooms.measured).expanduser().absolute())
-        del identity["data"]["noise"], identity["rooms"]["array"], identity["rooms"]["measured"]
-        identity |= self.stages.identity()
+        self.stages.describe(resolved, identity)
 
     def fit(
         self,

@@ -24,11 +24,17 @@ def write_heard(
     model: Path, records: Records, examples: Int[np.ndarray, " examples"], earlier: Heard
 ) -> None:
     """`earlier` is what the model that this one started from had heard."""
-    speakers = {name: set(clips) for name, clips in earlier.get(records.corpus, {}).items()}
+    speakers: dict[str, list[str]] = {}
     for name, clip in zip(records.speakers[examples], records.digests[examples], strict=True):
-        speakers.setdefault(str(name), set()).add(str(clip))
-    corpus = {name: sorted(clips) for name, clips in sorted(speakers.items())}
-    write_json(model / HEARD_FILE, earlier | {records.corpus: corpus})
+        speakers.setdefault(str(name), []).append(str(clip))
+    write_json(model / HEARD_FILE, joined(earlier, {records.corpus: speakers}))
+
+
+def joined(first: Heard, second: Heard) -> Heard:
+    def corpus(one: dict[str, list[str]], other: dict[str, list[str]]) -> dict[str, list[str]]:
+        return {x: sorted({*one.get(x, ()), *other.get(x, ())}) for x in sorted(one | other)}
+
+    return {name: corpus(first.get(name, {}), second.get(name, {})) for name in first | second}
 
 
 def familiar_speakers(heard: Heard, records: Records) -> set[str]:

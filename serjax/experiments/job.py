@@ -3,21 +3,23 @@
 import abc
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
-from serjax.core.config import to_plain
+from serjax.core.config import build, to_plain
 from serjax.core.errors import InputError
 from serjax.core.files import atomic
 from serjax.experiments.config import BaseConfig
 from serjax.experiments.heard import Heard, write_heard
 from serjax.experiments.splits import Examples, Fold, Scored, Selection
+from serjax.models.emotion import CALIBRATION
 from serjax.runs.folder import Run
 from serjax.runs.layout import CACHE, FINAL, SCORES_FILE, fold_name
-from serjax.runs.models import StoredModel, describe_model, save_model
+from serjax.runs.models import StoredModel, describe_model, load_trained, save_model
 from serjax.training.loop import Fit
 from serjax.training.step import Variables
 
@@ -82,7 +84,11 @@ class Job(abc.ABC):
             {part: self.selection.speakers(getattr(fold, part)) for part in ("validation", "test")}
             for fold in self.folds
         ]
-        self.run.start(resolved, identity | {"folds": speakers}, labels=self.selection.labels)
+        identity["folds"] = speakers
+        self.run.start(resolved, identity, self._with_defaults, labels=self.selection.labels)
+
+    def _with_defaults(self, stored: dict[str, Any]) -> dict[str, Any]:
+        return to_plain(build(type(self._config), stored, str(self.run.folder)))
 
     def train_fold(self, fold: Fold) -> None:
         with self.run.claim(fold_name(fold.number)) as folder:
@@ -102,7 +108,9 @@ class Job(abc.ABC):
             models = [describe_model(self.run.folder / fold_name(f.number)) for f in self.folds]
             steps = statistics.median_high(model["step"] for model in models)
             examples = self.selection.examples
-            self._save(folder, None, self.fit(None, examples, folder, steps=steps), examples)
+            folds = (load_trained(self.run.folder / fold_name(f.number)) for f in self.folds)
+            fit = _calibrated_like(self.fit(None, examples, folder, steps=steps), folds)
+            self._save(folder, None, fit, examples)
 
     def pool(self) -> dict[str, Any]:
         with self.run.exclusive():
@@ -125,12 +133,21 @@ class Job(abc.ABC):
             return self.fit(fold, fold.train, folder, fold.validation)
         search = self.fit(fold, fold.train, folder / "search", fold.validation)
         refit = self.fit(fold, fold.heard, folder, steps=search.step)
+        refit = _calibrated_like(refit, [search.variables])
         return dataclasses.replace(refit, history=search.history, losses=search.losses)
 
     def _save(self, folder: Path, fold: Fold | None, fit: Fit, heard: Examples) -> None:
         model, earlier = self.stored(fold, fit.variables)
         write_heard(folder, self.selection.records, heard, earlier)
         save_model(folder, model, {"step": fit.step, "history": fit.history, "losses": fit.losses})
+
+
+def _calibrated_like(fit: Fit, others: Iterable[Variables]) -> Fit:
+    """A fit with nobody to validate on takes the mean calibration of those that had."""
+    if CALIBRATION not in fit.variables:
+        return fit
+    mean = jax.tree.map(lambda *x: np.mean(x, axis=0), *(each[CALIBRATION] for each in others))
+    return dataclasses.replace(fit, variables=fit.variables | {CALIBRATION: mean})
 
 
 def _read_scores(path: Path) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Trains a recogniser."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,26 +12,28 @@ from jaxtyping import Float
 
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
-from serjax.core.errors import look_up
+from serjax.core.errors import InputError, look_up
+from serjax.experiments.augmentation import Augmentation
 from serjax.experiments.config import Config
 from serjax.experiments.front_ends import choose_stages, front_end_identity, front_end_note
-from serjax.experiments.heard import Heard
+from serjax.experiments.heard import Heard, joined
 from serjax.experiments.job import Job
 from serjax.experiments.results import write_results
 from serjax.experiments.scoring import Scorer
 from serjax.experiments.splits import Examples, Fold, Scored, make_folds, select
 from serjax.experiments.starts import Starts
 from serjax.metrics.classification import accuracy_scores, balanced_weights
-from serjax.models.emotion import EmotionModel
+from serjax.models.emotion import CALIBRATION, EmotionModel
 from serjax.parallel.devices import replicate
 from serjax.preparation.cache import cached_inputs
-from serjax.records.clips import Clips
+from serjax.records.clips import Clips, interleaved
 from serjax.records.index import open_records
 from serjax.records.order import TrainingOrder, bucket_sizes
 from serjax.records.pipeline import batches
 from serjax.runs.folder import Run
 from serjax.runs.models import StoredModel
 from serjax.systems.recognition import System, Variables
+from serjax.training.calibration import fit_temperature
 from serjax.training.loop import Fit, Trainer
 from serjax.training.tasks import TASKS
 
@@ -44,6 +47,9 @@ class RecognitionJob(Job):
         super().__init__(config, run, selection, make_folds(selection, config.data))
         self.config, self._starts = config, Starts(config, selection)
         self._stages = choose_stages(selection.records, run)
+        self._augmentation = (
+            Augmentation(config, selection.records, self.cache) if config.augment.copies else None
+        )
 
     @functools.cached_property
     def _model(self) -> EmotionModel:
@@ -60,10 +66,20 @@ class RecognitionJob(Job):
 
     def check(self, fold: Fold | None) -> None:
         self._starts.source(fold)
+        if fold and self._augmentation:
+            self._augmentation.check(fold)
+        if fold and self.config.model.calibrate and not len(fold.validation):
+            raise InputError(
+                f"model.calibrate needs validation speakers, and fold {fold.number} has none. "
+                "Raise data.validation"
+            )
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
         identity["the encoder's digest"] = self._starts.of(self.folds[0]).digest
         identity |= front_end_identity(self.selection.records, self._stages)
+        if self._augmentation:
+            self._augmentation.stages.describe(resolved, identity)
+            identity |= self._augmentation.identity
 
     def fit(
         self,
@@ -74,18 +90,28 @@ class RecognitionJob(Job):
         steps: int | None = None,
     ) -> Fit:
         trainer, start = self._trainer, self._starts.of(fold).system
-        config, targets, clips = self.config, self.selection.targets, self._inputs(start)
+        config, targets, clean = self.config, self.selection.targets, self._inputs(start)
+        copies = self._augmentation.copies(start, examples) if self._augmentation else ()
+        clips = interleaved([clean, *copies])
         lengths = np.minimum(clips.lengths, self._crop_steps(start))
         sizes = bucket_sizes(lengths[clips.of(self.selection.examples)], config.data.buckets)
         order = TrainingOrder(clips, examples, sizes, config.train.batch_size, config.seed)
         weights = np.ones(len(targets), np.float32)
-        if config.train.class_weights == "balanced":
-            weights[examples] = balanced_weights(targets[examples])
+        weights[examples] = self._weights(targets[examples])
         source = functools.partial(batches, clips, order, labels=targets, weights=weights)
-        validate = (
-            None if validation is None else functools.partial(self._validate, clips, validation)
+        if validation is None:
+            return trainer.fit(start.trained, source, folder, None, steps)
+        validate = functools.partial(self._validate, clean, validation)
+        fit = trainer.fit(start.trained, source, folder, validate, steps)
+        if not config.model.calibrate:
+            return fit
+        scores, truth = (
+            self._scorer(replicate(fit.variables), clean, validation),
+            targets[validation],
         )
-        return trainer.fit(start.trained, source, folder, validate, steps)
+        value = np.float32(fit_temperature(scores, truth, self._weights(truth)))
+        calibration = {CALIBRATION: {"temperature": {"value": value}}}
+        return dataclasses.replace(fit, variables=fit.variables | calibration)
 
     def score(self, fold: Fold, trained: Variables) -> Float[np.ndarray, "examples labels"]:
         clips = self._inputs(self._starts.of(fold).system)
@@ -97,7 +123,7 @@ class RecognitionJob(Job):
         model = StoredModel(
             to_plain(system.blueprint), system.frozen, trained, system.frozen_digest
         )
-        return model, start.heard
+        return model, joined(start.heard, self._augmentation.heard if self._augmentation else {})
 
     def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]:
         notes = front_end_note(self.selection.records, self._stages)
@@ -113,9 +139,12 @@ class RecognitionJob(Job):
         stage = functools.partial(self._model.apply, method="frozen_stage")
         return jax.eval_shape(stage, system.frozen, waveform, np.ones(1, np.int32))[0].shape[1]
 
+    def _weights(self, truth: np.ndarray) -> Float[np.ndarray, " examples"]:
+        balanced = self.config.train.class_weights == "balanced"
+        return balanced_weights(truth) if balanced else np.ones(len(truth))
+
     def _validate(self, clips: Clips, examples: Examples, trained: Variables) -> dict[str, float]:
         scores, truth = self._scorer(trained, clips, examples), self.selection.targets[examples]
         losses = -np.log(np.maximum(scores[np.arange(len(truth)), truth], 1e-12))
-        balanced = self.config.train.class_weights == "balanced"
-        loss = np.average(losses, weights=balanced_weights(truth) if balanced else None)
+        loss = np.average(losses, weights=self._weights(truth))
         return {"loss": float(loss), **accuracy_scores(truth, scores.argmax(1))}

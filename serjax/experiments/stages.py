@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from serjax.core.errors import InputError
+from serjax.core.geometry import PRESETS
 from serjax.core.scenes import Room
 from serjax.experiments.splits import Examples
 from serjax.preparation.noise import Noise
@@ -15,7 +16,7 @@ from serjax.records.clips import audio_clips
 from serjax.records.index import Records
 from serjax.records.scenes import Stage
 from serjax.rooms.bank import bank_array, check_rooms, simulated_bank
-from serjax.rooms.config import RoomsConfig
+from serjax.rooms.config import ANY_ARRAY, RoomsConfig
 
 PARTS = ("train", "validation", "test")
 
@@ -45,6 +46,17 @@ class Stages:
             "the array": None if array is None else array.tolist(),
             "the measured responses' fingerprint": measured_fingerprint(self.rooms),
         }
+
+    def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
+        """As `Job.describe`."""
+        rooms = self.rooms
+        resolved["data"]["noise"] = str(self.noise.folder.absolute())
+        if rooms.array not in (*PRESETS, ANY_ARRAY):
+            resolved["rooms"]["array"] = str(Path(rooms.array).absolute())
+        if rooms.measured:
+            resolved["rooms"]["measured"] = str(Path(rooms.measured).expanduser().absolute())
+        del identity["data"]["noise"], identity["rooms"]["array"], identity["rooms"]["measured"]
+        identity |= self.identity()
 
     def check(self) -> None:
         """Refuses noise or measured rooms that would leave some part with none."""

@@ -9,6 +9,7 @@ from serjax.experiments.config import Config
 from serjax.experiments.heard import Heard, familiar_speakers, read_heard
 from serjax.experiments.splits import Fold, Selection
 from serjax.inference.loading import load_system
+from serjax.models.emotion import CALIBRATION
 from serjax.runs.layout import FINAL, MODEL_FILE, RUN_FILE, fold_name
 from serjax.runs.models import find_model
 from serjax.systems.encoders import load_pretrained
@@ -72,6 +73,7 @@ class Starts:
             raise InputError(f"{model}: to start from it, set model.depth={before.model.depth}")
         blueprint = Blueprint(labels, before.encoder, config.model, config.head)
         same_head = dataclasses.replace(before.head, dropout=config.head.dropout) == config.head
-        if not same_head or before.labels != labels:
-            variables = blueprint.initialise(variables["params"]["encoder"], config.seed)
+        fresh = blueprint.initialise(variables["params"]["encoder"], config.seed)
+        kept = variables if same_head and before.labels == labels else {}
+        variables = fresh | {name: tree for name, tree in kept.items() if name != CALIBRATION}
         return Start(System.part(blueprint, variables), read_heard(model))

@@ -10,8 +10,11 @@ import jax.numpy as jnp
 from flax import traverse_util
 from jaxtyping import Array, Float, Int
 
+from serjax.core.errors import InputError
 from serjax.core.files import filling, require_unused
 from serjax.inference.loading import load_enhancer, load_system
+from serjax.inference.published import reference
+from serjax.runs.folder import Run
 from serjax.runs.layout import HEARD_FILE
 from serjax.runs.models import StoredModel, describe_model, find_model, save_model
 from serjax.systems.recognition import System
@@ -20,19 +23,32 @@ PROGRAM_FILE = "program.jax"
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def export(run: Path, out: Path) -> None:
+def export(run: Path, out: Path, small: bool = False) -> None:
+    """A `small` recogniser names its published encoder in place of the frozen weights."""
     require_unused(out)
     source = find_model(run)
-    description = describe_model(source)
+    blueprint = describe_model(source)["blueprint"]
     with filling(out.resolve()) as folder:
-        if "enhancer" in description["blueprint"]:
-            variables = load_enhancer(source).variables
+        if "enhancer" in blueprint:
+            model = StoredModel(blueprint, {}, load_enhancer(source).variables)
+        elif small:
+            system = load_system(source)
+            published = reference(_encoder_name(source), system.frozen)
+            model = StoredModel(blueprint, {}, system.trained, published=published)
         else:
             system = load_system(source)
-            variables = system.variables
+            model = StoredModel(blueprint, {}, system.variables)
             (folder / PROGRAM_FILE).write_bytes(_program(system).serialize())
         shutil.copyfile(source / HEARD_FILE, folder / HEARD_FILE)
-        save_model(folder, StoredModel(description["blueprint"], {}, variables), {})
+        save_model(folder, model, {})
+
+
+def _encoder_name(model: Path) -> str:
+    config = Run(model.resolve().parent).description()["config"]
+    if config["init"] or config["model"]["freeze"] != "encoder":
+        raise InputError(f"{model}: --small needs a run with model.freeze=encoder and no init")
+    local = Path(config["encoder"]).expanduser()
+    return str(local.resolve()) if local.is_dir() else config["encoder"]
 
 
 def _program(system: System) -> jax.export.Exported:

@@ -9,20 +9,19 @@ import numpy as np
 
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
+from serjax.core.shipped import SHIPPED
+from serjax.inference.published import published_weights
 from serjax.runs.models import find_model, load_model
 from serjax.systems.enhancers import EnhancerBlueprint, TrainedEnhancer
 from serjax.systems.recognition import Blueprint, System
 
-SHIPPED_ENHANCER = Path(__file__).parents[1] / "shipped" / "enhancer"
+SHIPPED_ENHANCER, SHIPPED_RECOGNIZER = SHIPPED / "enhancer", SHIPPED / "recognizer"
 
 
 def load_system(path: Path) -> System:
     """The recogniser of a run, or of one of its folds."""
     folder = find_model(path)
-    stored = load_model(folder)
-    if "enhancer" in stored.blueprint:
-        raise InputError(f"{path}: is an enhancer, and names no emotions")
-    system = System(build(Blueprint, stored.blueprint, str(folder)), stored.frozen, stored.trained)
+    system = _read_system(folder)
     inputs = jax.random.key(0), np.zeros((1, 1), np.float32), np.ones(1, np.int32)
     _require_shapes(
         folder, system.variables, jax.eval_shape(system.blueprint.module().init, *inputs)
@@ -42,6 +41,19 @@ def load_enhancer(path: Path) -> TrainedEnhancer:
 def shipped_enhancer() -> TrainedEnhancer:
     """Its shapes are left to the tests, which saves every command a second."""
     return _read_enhancer(SHIPPED_ENHANCER)
+
+
+def shipped_system() -> System:
+    return _read_system(SHIPPED_RECOGNIZER)
+
+
+def _read_system(folder: Path) -> System:
+    stored = load_model(folder)
+    if "enhancer" in stored.blueprint:
+        raise InputError(f"{folder}: is an enhancer, and names no emotions")
+    blueprint = build(Blueprint, stored.blueprint, str(folder))
+    frozen = published_weights(blueprint, stored.published) if stored.published else stored.frozen
+    return System(blueprint, frozen, stored.trained)
 
 
 def _read_enhancer(folder: Path) -> TrainedEnhancer:

@@ -11,9 +11,11 @@ from serjax.models.basics import valid_steps
 from serjax.models.encoder import Encoder
 from serjax.models.heads import AttentiveHead, BiLstmHead, Lengths, Logits, Total
 from serjax.models.noise import Rows
+from serjax.models.trimming import Waveforms, trim
+
+CALIBRATION = "calibration"  # the collection that validation speakers set
 
 Freeze = Literal["encoder", "front", "none"]
-Waveforms = Float[Array, "batch sample"]
 Features = Float[Array, "batch time ..."]
 
 
@@ -28,12 +30,28 @@ def normalize_waveform(waveform: Waveforms, lengths: Lengths) -> Waveforms:
     return centred * jax.lax.rsqrt(jnp.square(centred).sum(1, keepdims=True) / count + 1e-20)
 
 
+class Temperature(nn.Module):
+    """It is 1 in training, and is then fitted on validation speakers."""
+
+    @nn.compact
+    def __call__(self, logits: Logits) -> Logits:
+        return logits / self.variable(CALIBRATION, "value", jnp.ones, ()).value
+
+
 class EmotionModel(nn.Module):
     encoder: Encoder
     head: AttentiveHead | BiLstmHead
     freeze: Freeze
+    trims: bool = False  # in training the clips come trimmed, which saves work
+    calibrated: bool = False
+
+    def setup(self) -> None:
+        if self.calibrated:
+            self.temperature = Temperature()
 
     def __call__(self, waveform: Waveforms, lengths: Lengths) -> Logits:
+        if self.trims:
+            waveform, lengths = trim(waveform, lengths)
         features, lengths = self.frozen_stage(waveform, lengths)
         return self.classify(features.astype(jnp.float32), lengths)
 
@@ -56,7 +74,8 @@ class EmotionModel(nn.Module):
         if self.freeze != "encoder":
             features, steps = self.head.summarise(self.encoder.contextualise(features, steps, rows))
         # The front gives every row a frame, but a padding row must stay empty.
-        return self.head(features, jnp.where(lengths > 0, steps, 0), rows, total)
+        logits = self.head(features, jnp.where(lengths > 0, steps, 0), rows, total)
+        return self.temperature(logits) if self.calibrated else logits
 
     def _frame(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
         if self.encoder.config.normalize_waveform:

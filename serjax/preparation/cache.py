@@ -21,6 +21,7 @@ from serjax.core.errors import InputError
 from serjax.core.files import blaming
 from serjax.core.pieces import piece_edges
 from serjax.core.progress import notify, progress_bar
+from serjax.models.trimming import sounding_span
 from serjax.parallel.devices import parallel_rows, replicate
 from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
@@ -43,15 +44,40 @@ def cached_inputs(
     """What the trained part of `system` reads for these examples. `stages` are `enhance`'s."""
     mono = records.channels == 1
     audio = audio_clips(records) if mono else _enhanced(records, examples, folder, stages)
-    if system.blueprint.model.freeze == "none":
-        return audio
+    return _features(system, records, examples, folder, audio)
+
+
+def cached_copies(
+    system: System,
+    records: Records,
+    examples: Examples,
+    folder: Path,
+    name: str,
+    sounds: Iterator[Entry],
+) -> Clips:
+    """The same for an altered copy of each clip, whose 16-bit `sounds` are at full scale."""
+    original = audio_clips(records)
+    rows = original.of(examples)
+    home = folder / _name("copies", records, examples, name)
+    audio = _open_or_fill(home, original.owners[rows], sounds)
+    audio = dataclasses.replace(audio, gains=original.gains[rows])
+    return _features(system, records, examples, folder, audio)
+
+
+def _features(
+    system: System, records: Records, examples: Examples, folder: Path, audio: Clips
+) -> Clips:
     blueprint, rows = system.blueprint, audio.of(examples)
+    if blueprint.model.freeze == "none":
+        return _trimmed(audio, rows) if blueprint.model.trim else audio
     stage: list[object] = [blueprint.model.freeze, blueprint.model.dtype]
     stage += [dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
         stage += [blueprint.head.kind, blueprint.head.segment_frames]
-    if not mono:
-        stage += [audio.files[0].parent.name]  # which names the enhancer
+    if blueprint.model.trim:
+        stage += ["trimmed"]
+    if audio.files != records.shard_paths:
+        stage += [audio.files[0].parent.name]  # which names the enhancer or the copies
     name = _name("features", records, examples, system.frozen_digest, stage)
     return _open_or_fill(folder / name, audio.owners[rows], _encode(system, audio, rows))
 
@@ -60,18 +86,38 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
     stage: Callable[..., Any] = functools.partial(
         system.blueprint.module().apply, method="frozen_stage"
     )
-    encode = parallel_rows(lambda frozen, batch: stage(frozen, batch.values(), batch.lengths))
-    frozen = replicate(system.frozen)
+    audio = _trimmed(audio, rows) if system.blueprint.model.trim else audio
+    with progress_bar("Encoding", len(rows)) as advance:
+        for clips, (features, lengths) in _map_clips(stage, system.frozen, audio, rows, _BUCKETS):
+            for i, place in enumerate(np.searchsorted(rows, clips)):
+                yield place, features[i, : lengths[i]]
+            advance(len(clips))
+
+
+def _trimmed(audio: Clips, rows: Int[np.ndarray, " clips"]) -> Clips:
+    offsets, lengths = audio.offsets.copy(), audio.lengths.copy()
+    for clips, (starts, kept) in _map_clips(lambda _, *x: sounding_span(*x), {}, audio, rows, 2):
+        offsets[clips] += starts[: len(clips)] * audio.step_bytes
+        lengths[clips] = kept[: len(clips)]
+    return dataclasses.replace(audio, offsets=offsets, lengths=lengths)
+
+
+def _map_clips(
+    function: Callable[..., Any],
+    shared: Any,
+    audio: Clips,
+    rows: Int[np.ndarray, " clips"],
+    buckets: int,
+) -> Iterator[tuple[Int[np.ndarray, " clips"], Any]]:
+    """Each batch's rows, and `function(shared, waveforms, lengths)` from all devices."""
+    mapped = parallel_rows(lambda shared, batch: function(shared, batch.values(), batch.lengths))
+    shared = replicate(shared)
     seconds = 32 if jax.default_backend() == "cpu" else 256 * jax.local_device_count()
-    sizes = bucket_sizes(audio.lengths[rows], _BUCKETS)
+    sizes = bucket_sizes(audio.lengths[rows], buckets)
     plans = whole_clip_plans(audio.lengths, rows, sizes, seconds * SAMPLE_RATE)
     source: Iterator[Batch] = batches(audio, plans.__getitem__, range(len(plans)))
-    with progress_bar("Encoding", len(rows)) as advance:
-        for plan, batch in zip(plans, source, strict=True):
-            features, lengths = encode(frozen, batch)
-            for i, place in enumerate(np.searchsorted(rows, plan.clips)):
-                yield place, features[i, : lengths[i]]
-            advance(len(plan.clips))
+    for plan, batch in zip(plans, source, strict=True):
+        yield plan.clips, mapped(shared, batch)
 
 
 def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages) -> Clips:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,17 @@ def audio_clips(records: Records) -> Clips:
         lengths=np.concatenate([bounds[1:] for bounds in edges]) - starts,
         gains=records.gains[owners] / FULL_SCALE,
     )
+
+
+def interleaved(parts: Sequence[Clips]) -> Clips:
+    """The rows of all parts, with each example's together. Training draws one of them an epoch."""
+    firsts = np.cumsum([0, *(len(part.files) for part in parts)])
+    shards = [part.shards + first for part, first in zip(parts, firsts, strict=False)]
+    order = np.argsort(np.concatenate([part.owners for part in parts]), kind="stable")
+    columns = {
+        name: np.concatenate([getattr(part, name) for part in parts])[order]
+        for name in ("owners", "offsets", "lengths", "gains")
+    }
+    files = [file for part in parts for file in part.files]
+    shards_in_order = np.concatenate(shards)[order]
+    return Clips(files, parts[0].dtype, parts[0].step_shape, shards=shards_in_order, **columns)

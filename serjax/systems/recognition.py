@@ -12,7 +12,7 @@ import pydantic
 from flax import traverse_util
 
 from serjax.core.audio import SAMPLE_RATE
-from serjax.models.emotion import EmotionModel, Freeze
+from serjax.models.emotion import CALIBRATION, EmotionModel, Freeze
 from serjax.models.heads import HEADS, HeadConfig
 from serjax.models.transformer import Execution
 from serjax.systems.encoders import Architecture
@@ -27,6 +27,8 @@ class ModelConfig(Execution):
 
     depth: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0  # the share of the encoder's layers
     freeze: Freeze = "front"
+    trim: bool = False  # the silence at both ends
+    calibrate: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Blueprint:
 
     def module(self) -> EmotionModel:
         head: Any = HEADS[self.head.kind](self.head, len(self.labels))
-        return EmotionModel(self.encoder.module(self.model), head, self.model.freeze)
+        config = self.model
+        encoder = self.encoder.module(config)
+        return EmotionModel(encoder, head, config.freeze, config.trim, config.calibrate)
 
     def initialise(self, encoder: Params, seed: int) -> Variables:
         """All variables: the given encoder's, and a new head's."""
@@ -54,6 +58,8 @@ class Blueprint:
         head = jax.jit(model.head.init)(jax.random.key(seed), *zeros, None, None)
         variables = {collection: {"head": tree} for collection, tree in head.items()}
         variables["params"]["encoder"] = encoder
+        if self.model.calibrate:
+            variables[CALIBRATION] = {"temperature": {"value": np.ones((), np.float32)}}
         return variables
 
 

@@ -13,7 +13,7 @@ th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #ddd 
 th:first-child, td:first-child, .words td, .words th { text-align: left }
 small { color: #555 }
 .row { display: flex; flex-wrap: wrap; gap: 0 2.5rem; align-items: start }
-svg { max-width: 100%; height: auto }
+svg, img { max-width: 100%; height: auto }
 """
 
 
@@ -24,7 +24,7 @@ class Html(str):
 def tag(name: str, *content: object, **attributes: str) -> Html:
     inner = "".join(x if isinstance(x, Html) else html.escape(str(x)) for x in content)
     pairs = "".join(f' {k.rstrip("_")}="{html.escape(v)}"' for k, v in attributes.items())
-    return Html(f"<{name}{pairs}>{inner}</{name}>")
+    return Html(f"<{name}{pairs}>" + f"{inner}</{name}>" * (name != "img"))
 
 
 class Cell(Html):

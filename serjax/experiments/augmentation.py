@@ -1,0 +1,119 @@
+"""Noisy, reverberant and enhanced copies of a recogniser's training clips."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int16
+
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.config import to_plain
+from serjax.core.errors import InputError, name_some
+from serjax.core.machine import map_ahead, usable_cores
+from serjax.core.progress import progress_bar
+from serjax.core.scenes import Room
+from serjax.dsp.mixing import Mixture
+from serjax.experiments.config import Config
+from serjax.experiments.heard import Heard, familiar_speakers, read_heard
+from serjax.experiments.simulation import fixed_mixtures
+from serjax.experiments.splits import Examples, Fold
+from serjax.experiments.stages import Stages
+from serjax.inference.enhancer import enhance
+from serjax.inference.loading import SHIPPED_ENHANCER, shipped_enhancer
+from serjax.preparation.cache import cached_copies
+from serjax.preparation.noise import load_noise
+from serjax.records.clips import Clips, Column, audio_clips
+from serjax.records.index import Records
+from serjax.records.schema import FULL_SCALE
+from serjax.systems.recognition import System, digest
+
+Samples = Int16[np.ndarray, " samples"]
+
+_MOST_AT_ONCE = 8
+
+
+class Augmentation:
+    """Interferers come from the fit's own speakers, so each fit has its own copies."""
+
+    def __init__(self, config: Config, records: Records, cache: Path) -> None:
+        self._config, self._records, self._cache = config, records, cache
+        noise = load_noise(Path(str(config.data.noise)).expanduser())
+        self.stages = Stages(records, noise, config.rooms, cache)
+        self.stages.check()
+        self.heard: Heard = read_heard(SHIPPED_ENHANCER) if config.augment.enhanced else {}
+
+    def check(self, fold: Fold) -> None:
+        tested = self._records.speakers[fold.test].tolist()
+        if leaked := familiar_speakers(self.heard, self._records).intersection(tested):
+            raise InputError(
+                f"the shipped enhancer was trained on {name_some(sorted(leaked))}, whom fold "
+                f"{fold.number} tests. Test other speakers, or set augment.enhanced=0"
+            )
+
+    @functools.cached_property
+    def identity(self) -> dict[str, Any]:
+        enhancer = digest(shipped_enhancer().variables) if self.heard else None
+        return self.stages.identity() | {"the copies' enhancer": enhancer}
+
+    def copies(self, system: System, examples: Examples) -> Iterator[Clips]:
+        """What the trained part of `system` reads, for each round of copies."""
+        config, audio = self._config, audio_clips(self._records)
+        rooms = dataclasses.replace(config.rooms, array="", measured=None)
+        settings = [
+            self.identity,
+            to_plain(rooms),
+            to_plain(config.mixing),
+            config.augment.enhanced,
+        ]
+        clips = audio.of(examples)
+        for number in range(config.augment.copies):
+            sounds = self._sounds(examples, clips, number)
+            name = hashlib.sha256(repr([settings, number]).encode()).hexdigest()
+            yield cached_copies(system, self._records, examples, self._cache, name, sounds)
+
+    def _sounds(
+        self, examples: Examples, clips: Column, seed: int
+    ) -> Iterator[tuple[int, Samples]]:
+        stage, mixing = self.stages.of(1, "train", examples), self._config.mixing
+        mixing = dataclasses.replace(mixing, turns=0, absent=0)  # the label must stay true
+        chosen = np.random.default_rng(seed).random(len(clips)) < self._config.augment.enhanced
+        one_microphone = dataclasses.replace(stage, bank=_first_microphone(stage.bank))
+        kinds = [
+            (~chosen, one_microphone, dataclasses.replace(mixing, alone=1), _recorded),
+            (chosen, stage, mixing, _enhanced),
+        ]
+        workers = min(usable_cores(), _MOST_AT_ONCE)
+        with progress_bar("Copying", len(clips)) as advance:
+            for members, place, config, hear in kinds:
+                mixtures = (x for x, _ in fixed_mixtures(place, clips[members], config, seed))
+                heard = map_ahead(hear, mixtures, workers, workers)
+                for row, sound in zip(np.flatnonzero(members), heard, strict=True):
+                    yield row, (sound * ((FULL_SCALE - 1) / _peak(sound))).round().astype(np.int16)
+                    advance(1)
+
+
+def _first_microphone(bank: Room) -> Room:
+    return bank._replace(
+        responses=bank.responses[:, :, :1],
+        direct_paths=bank.direct_paths[:, :, :1],
+        positions=bank.positions[:, :1],
+    )
+
+
+def _recorded(mixture: Mixture) -> np.ndarray:
+    return np.asarray(mixture.audio[0])
+
+
+def _enhanced(mixture: Mixture) -> np.ndarray:
+    count, azimuth = int(mixture.cue.microphones), float(mixture.cue.azimuths[0])
+    direction = None if np.isnan(azimuth) else azimuth
+    positions = np.asarray(mixture.cue.positions[:count])
+    return enhance(mixture.audio[:count], SAMPLE_RATE, positions, direction)
+
+
+def _peak(sound: np.ndarray) -> float:
+    return max(float(np.abs(sound).max()), 1e-20)

@@ -35,6 +35,18 @@ def write_tiny_checkpoint(folder, seed=0, **settings):
     return folder
 
 
+def add_ctc_head(folder, letters=("<pad>", "<unk>", "|", "A", "B")):
+    settings = json.loads((folder / "config.json").read_text()) | {"vocab_size": len(letters)}
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    weight = np.random.default_rng(0).normal(size=(len(letters), settings["hidden_size"]))
+    weight[:2] = 0  # so that it always says something
+    head = {"lm_head.weight": np.float32(weight), "lm_head.bias": np.float32([-9, -9, 0, 0, 0])}
+    safetensors.numpy.save_file(tensors | head, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(settings))
+    (folder / "vocab.json").write_text(json.dumps({x: n for n, x in enumerate(letters)}))
+    return folder
+
+
 def random_tensors(settings, seed=0):
     """No bias is zero and no scale is one, so a tensor in the wrong place shows."""
     rng, tensors = np.random.default_rng(seed), {}

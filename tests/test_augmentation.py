@@ -43,7 +43,7 @@ def test_the_temperature_undoes_overconfidence():
     random = np.random.default_rng(0)
     logits = random.normal(0, 1.5, (20_000, 4))
     truth = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    found = fit_temperature(scipy.special.softmax(3 * logits, axis=1), truth, None)
+    found = fit_temperature(scipy.special.softmax(3 * logits, axis=1), truth, np.ones(len(truth)))
     assert found == pytest.approx(3, rel=0.03)
 
 

@@ -78,7 +78,9 @@ def test_an_unfrozen_encoder_trains_on_crops_and_scores_long_clips_whole(
 
     system = load_system(tmp_path / "run" / "fold-1")
     pieces = records.audio(0).reshape(2, -1)
-    logits = jax.jit(system.blueprint.module().apply)(system.variables, pieces, np.full(2, 136_000))
+    logits = jax.jit(system.blueprint.module().apply)(
+        system.variables, pieces, np.full(2, 136_000)
+    ).logits
     row = read_predictions(tmp_path / "run")[0]
     scores = [float(row[label]) for label in PITCHES]
     np.testing.assert_allclose(scores, jax.nn.softmax(logits).mean(0), atol=1e-4)

@@ -40,7 +40,7 @@ def test_logits_ignore_padding_and_neighbours(encoder, kind, freeze):
     for row in range(4, 7):
         batch[row, : lengths[row]] = clip[-lengths[row] :]
 
-    apply = jax.jit(model.apply)
+    apply = jax.jit(lambda *inputs: model.apply(*inputs).logits)
     (alone,) = np.asarray(apply(variables, clip[None], lengths[1:2]))
     together = np.asarray(apply(variables, batch, lengths))
     assert np.isfinite(together).all()

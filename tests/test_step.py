@@ -107,13 +107,14 @@ def test_one_device_makes_the_update_that_four_make(on_four_devices, tiny_encode
 
 def test_the_update_is_the_gradient_of_the_weighted_mean_loss(on_four_devices, tiny_encoder):
     system, batch = unfrozen(tiny_encoder)
-    inputs, _, lengths, labels, weights = (column[:EXAMPLES] for column in batch)
+    inputs, _, lengths, labels, weights = (column[:EXAMPLES] for column in batch[:5])
 
     def loss(params):
-        logits, _ = system.blueprint.module().apply(
+        (logits, *_), _ = system.blueprint.module().apply(
             system.trained | {"params": params},
             inputs,
             lengths,
+            (),
             np.arange(EXAMPLES),
             lambda sums: sums,
             method="classify",

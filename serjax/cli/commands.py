@@ -12,6 +12,7 @@ from serjax.cli.output import print_metrics
 from serjax.cli.predict import predict
 from serjax.cli.score import score
 from serjax.cli.simulate import simulate
+from serjax.core.shipped import WAV2VEC2
 
 ConfigFile = Annotated[Path, Argument(help="A YAML file, such as configs/audio.yaml.")]
 Overrides = Annotated[
@@ -40,7 +41,7 @@ def demo(
 @app.command()
 def prepare(
     kind: Annotated[
-        str, Argument(help="ravdess, crema-d, emodb, iemocap, msp-face, manifest or folder.")
+        str, Argument(help="ravdess, crema-d, emodb, iemocap, msp-face, meld, manifest or folder.")
     ],
     source: Annotated[Path, Argument(help="The corpus's folder, or the manifest.")],
     out: Annotated[Path, Option(help="The folder for the records.")],
@@ -48,11 +49,16 @@ def prepare(
         str | None, Option(help="For a folder: its layout, such as '{label}/{speaker}_*'.")
     ] = None,
     array: options.Array = None,
+    transcribe: Annotated[
+        bool, Option("--transcribe", help="Recognise the words of clips that have no transcript.")
+    ] = False,
+    transcriber: Annotated[str, Option(help="The CTC model for --transcribe.")] = WAV2VEC2,
 ) -> None:
     """Turn a corpus into records for training."""
     from serjax.preparation.prepare import prepare
 
-    print(prepare(kind, source, out, pattern=pattern, array=array).describe())
+    model = transcriber if transcribe else None
+    print(prepare(kind, source, out, pattern=pattern, array=array, transcriber=model).describe())
 
 
 @app.command()

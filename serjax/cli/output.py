@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from serjax.core.errors import InputError
-from serjax.core.tables import aligned_text, csv_text
+from serjax.core.tables import aligned_text, csv_text, score_columns
 from serjax.experiments.report.summary import remarks, score_rows
 
 if TYPE_CHECKING:
-    from serjax.inference.recognizer import Prediction
+    from serjax.inference.recognizer import Prediction, Recognizer
 
 
 class Format(StrEnum):
@@ -27,30 +27,48 @@ def print_metrics(metrics: dict[str, Any], folder: Path) -> None:
 
 def print_predictions(
     rows: Sequence[tuple[str, "Prediction | InputError"]],
-    labels: Sequence[str],
+    recognizer: "Recognizer",
     format: Format,
     timed: bool,
 ) -> None:
     entries = [{"path": name} | entry_of(result) for name, result in rows]
-    keys = ["path", *["start", "end"] * timed, "label"]
+    labels, keys = recognizer.labels, ["path", *["start", "end"] * timed, "label"]
+    several = recognizer.modalities if len(recognizer.modalities) > 1 else ()
+    words = ["text", "transcribed"] * ("text" in recognizer.modalities)
 
-    def cells(entry: dict[str, Any], digits: int) -> list[str]:
-        scores = entry.get("probabilities")
-        numbers = [f"{scores[label]:.{digits}f}" if scores else "" for label in labels]
-        return [*(str(entry.get(key, "")) for key in keys), *numbers]
+    def cells(entry: dict[str, Any], names: Sequence[str]) -> list[str]:
+        return [str(entry.get(name, "")) for name in names]
+
+    def numbers(entry: dict[str, Any], source: str | None, digits: int) -> list[str]:
+        scores = entry.get("modalities", {}).get(source) if source else entry.get("probabilities")
+        return [f"{scores[label]:.{digits}f}" if scores else "" for label in labels]
 
     if format == Format.JSON:
         print(json.dumps(entries, indent=1))
     elif format == Format.CSV:
-        lines = [[*cells(entry, 6), entry.get("error", "")] for entry in entries]
-        print(csv_text([[*keys, *labels, "error"], *lines]), end="")
+        lines = [[*keys, *score_columns(labels, several), *words, "error"]]
+        for entry in entries:
+            scores = [x for source in (None, *several) for x in numbers(entry, source, 6)]
+            lines.append([*cells(entry, keys), *scores, *cells(entry, [*words, "error"])])
+        print(csv_text(lines), end="")
     else:
-        lines = [cells({"label": "(error)"} | entry, 2) for entry in entries]
-        print(aligned_text([[*keys, *labels], *lines]))
+        lines = [[*keys, *labels, *words[:1]]]
+        for entry in entries:
+            first = cells({"label": "(error)"} | entry, keys)
+            lines.append([*first, *numbers(entry, None, 2), *cells(entry, words[:1])])
+            for name in several if entry.get("probabilities") else ():
+                scores = entry["modalities"].get(name, {})
+                own = {
+                    "path": f"  {name} alone",
+                    "label": max(scores, key=scores.get, default="(missing)"),
+                }
+                lines.append([*cells(own, keys), *numbers(entry, name, 2), ""])
+        print(aligned_text(lines))
 
 
 def entry_of(result: "Prediction | InputError", live: bool = False) -> dict[str, Any]:
     if isinstance(result, InputError):
         return {"error": str(result)}
     keys = ["start", "end", *["direction"] * live, "label", "probabilities"]
+    keys += ["modalities", "text", "transcribed"] * (result.text is not None)
     return {key: getattr(result, key) for key in keys if hasattr(result, key)}

@@ -15,8 +15,9 @@ from serjax.core.progress import notify
 
 def predict(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Sound or video files, or folders of them.")
-    ],
+        list[Path] | None,
+        Argument(metavar="FILE...", help="Sound or video files, or folders of them."),
+    ] = None,
     model: Annotated[
         Path | None, Option(help="A run, a fold or an export, in place of the shipped recogniser.")
     ] = None,
@@ -28,6 +29,9 @@ def predict(
     direction: options.Direction = None,
     channels: options.Channels = None,
     per_microphone: options.PerMicrophone = False,
+    text: Annotated[
+        str | None, Option(help="What was said, for a model that reads words. It needs no file.")
+    ] = None,
     timeline: Annotated[bool, Option("--timeline", help="Give a row for every 2 s.")] = False,
     plot: Annotated[
         Path | None, Option(help="Draw the timeline in a PNG, SVG or PDF file.")
@@ -41,6 +45,9 @@ def predict(
 
     With - as the file, it reads raw PCM from standard input and prints a JSON line each second.
     """
+    files, timeline = files or [], timeline or bool(plot)
+    if not files and text is None:
+        raise InputError("name the files to hear, or give --text")
     live = pipes.standard_input(files, rate, tracks, encoding, array, channels)
     if live and (plot or format == Format.CSV):
         raise InputError("a live stream gives JSON lines; --plot and --format csv are for files")
@@ -52,24 +59,33 @@ def predict(
 
     files = [path for given in files for path in (_inside(given) if given.is_dir() else [given])]
     recordings = [] if live else options.recordings(files, channels, per_microphone)
+    if text is not None and (live or timeline or len(recordings) > 1):
+        raise InputError("--text is the words of one whole recording; leave it out to transcribe")
     if plot:
         check_plot(plot, [path for each in recordings for path in each.paths], len(recordings))
     names = [] if enhancer == "none" else (enhancer or "").split(",")
     stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
     front_end = Enhancer.of(array, direction, stages, run, notify, forced=False)
     recognizer = Recognizer.load(model)
+    if text is not None and "text" not in recognizer.modalities:
+        if not recordings:
+            raise InputError(f"{model or 'the shipped recogniser'}: reads no words; name a file")
+        notify("This model reads no words, so --text changes nothing.")
     if live:
         with contextlib.suppress(BrokenPipeError):
             for moment in recognizer.follow(live, front_end):
                 pipes.send(f"{json.dumps(entry_of(moment, live=True))}\n".encode())
         return
 
-    results = recognizer.predict_recordings(recordings, front_end, timeline or bool(plot))
+    if not recordings:
+        print_predictions([("", recognizer.predict(text=text))], recognizer, format, timed=False)
+        return
+    results = recognizer.predict_recordings(recordings, front_end, timeline, text)
     named = [(each.name, result) for each, result in zip(recordings, results, strict=True)]
     rows = [
         (name, x) for name, found in named for x in (found if isinstance(found, list) else [found])
     ]
-    print_predictions(rows, recognizer.labels, format, timeline or bool(plot))
+    print_predictions(rows, recognizer, format, timeline)
     if plot and (timelines := {name: found for name, found in named if isinstance(found, list)}):
         plot_timelines(plot, timelines, recognizer.labels)
     options.exit_on_errors(results)

@@ -6,6 +6,17 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
 
+class Sentences(NamedTuple):
+    words: Int[np.ndarray | Array, "batch word"]  # their numbers in the lexicon
+    vectors: Float[np.ndarray | Array, "batch word width"]
+    lengths: Int[np.ndarray | Array, " batch"]
+    bases: Float[np.ndarray | Array, "batch word frequency"]  # empty but for the Fourier filter
+
+
+# Not None, which tf.data cannot carry.
+MaybeSentences = Sentences | tuple[()]
+
+
 class Batch(NamedTuple):
     """Rows past the last example are padding: zero length and zero weight."""
 
@@ -14,6 +25,7 @@ class Batch(NamedTuple):
     lengths: Int[np.ndarray | Array, " batch"]
     labels: Int[np.ndarray | Array, " batch"]
     weights: Float[np.ndarray | Array, " batch"]
+    sentences: MaybeSentences = ()
 
     def values(self) -> Float[np.ndarray | Array, "batch time ..."]:
         return self.inputs * self.gains.reshape(-1, *[1] * (self.inputs.ndim - 1))

@@ -84,10 +84,33 @@ def load_config[Config](
 
 def read_values(path: epath.PathLike | None, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The file's keys after the overrides, as text."""
-    values = {} if path is None else _read_file(path)
+    values = {} if path is None else _with_bases(epath.Path(path), ())
     for override in overrides:
         _apply(values, override)
     return values
+
+
+def _with_bases(path: epath.Path, children: tuple[epath.Path, ...]) -> dict[str, Any]:
+    """`base` names files, from this one's folder, whose keys hold unless a later one sets them."""
+    if path.resolve() in children:
+        raise InputError(f"{path}: is its own base")
+    values = _read_file(path)
+    inherited: dict[str, Any] = {}
+    names = values.pop("base", None) or []
+    for name in names if isinstance(names, list) else [names]:
+        base = _with_bases(path.parent / str(name), (*children, path.resolve()))
+        inherited = _overlaid(inherited, base)
+    return _overlaid(inherited, values)
+
+
+def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Sections are joined key by key. A section with no keys changes nothing."""
+    sections = {
+        name: under[name] | (over[name] or {})
+        for name in over
+        if isinstance(under.get(name), dict) and isinstance(over[name], dict | None)
+    }
+    return under | over | sections
 
 
 def _read_file(path: epath.PathLike) -> dict[str, Any]:

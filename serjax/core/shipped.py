@@ -3,6 +3,7 @@
 from pathlib import Path
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
+WAV2VEC2 = "facebook/wav2vec2-base-960h"  # the default encoder and transcriber
 
 # A wheel holds a copy of the checkout's folder.
 _RECIPES = (SHIPPED / "configs", SHIPPED.parents[1] / "configs")

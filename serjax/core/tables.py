@@ -34,3 +34,9 @@ def _inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless a quote comes first."""
     is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
+
+
+def score_columns(labels: Sequence[str], modalities: Sequence[str]) -> list[str]:
+    """The labels and, if there are several modalities, each one's own: `text:angry`."""
+    several = modalities if len(modalities) > 1 else ()
+    return [*labels, *(f"{name}:{label}" for name in several for label in labels)]

@@ -10,6 +10,7 @@ from serjax.corpora.folder import list_folder
 from serjax.corpora.iemocap import list_iemocap
 from serjax.corpora.listing import Listing
 from serjax.corpora.manifest import list_manifest
+from serjax.corpora.meld import list_meld
 from serjax.corpora.msp_face import list_msp_face
 from serjax.corpora.ravdess import list_ravdess
 
@@ -19,6 +20,7 @@ CORPORA: dict[str, Callable[[Path], Listing]] = {
     "emodb": list_emodb,
     "iemocap": list_iemocap,
     "msp-face": list_msp_face,
+    "meld": list_meld,
     "manifest": list_manifest,
     "folder": list_folder,
 }

@@ -8,6 +8,8 @@ from serjax.corpora.fields import clean, parse_split, require_disjoint_splits
 from serjax.corpora.listing import Clip, Listing, list_by_name
 from serjax.media.audio import AUDIO_SUFFIXES
 
+UNLABELLED = "unlabelled"  # for adapting an encoder, or training an enhancer
+
 _FIELDS = ("speaker", "label", "split")
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "*": "[^/]*?", "?": "[^/]"}
 
@@ -23,7 +25,7 @@ def list_folder(folder: Path, pattern: str = "{speaker}/{label}/*") -> Listing:
         if not match:
             raise InputError(f"does not match the pattern {pattern}")
         split = parse_split(match["split"]) if "split" in expression.groupindex else ""
-        return Clip(path, match["speaker"], match["label"], split=split)
+        return Clip(path, match["speaker"], match.groupdict().get("label", UNLABELLED), split=split)
 
     listing = list_by_name(folder, parse, take_of=lambda path: str(path.with_suffix("")))
     require_disjoint_splits(listing, folder)
@@ -41,9 +43,9 @@ def _compile(pattern: str) -> re.Pattern[str]:
             raise InputError(f"pattern {pattern}: unknown field {token}. {suggest(name, _FIELDS)}")
         parts.append(f"(?P={name})" if name in named else f"(?P<{name}>[^/]+?)")
         named.add(name)
-    if not named >= {"speaker", "label"}:
+    if "speaker" not in named:
         raise InputError(
-            f"pattern {pattern}: needs both {{speaker}} and {{label}}, as in "
+            f"pattern {pattern}: needs {{speaker}}, as in "
             "{label}/{speaker}_*. Speakers are never guessed, since tests must hold them out."
         )
     return re.compile("".join(parts), re.IGNORECASE)

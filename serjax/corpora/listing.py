@@ -23,6 +23,7 @@ class Clip:
     start: float | None = None
     end: float | None = None
     conditions: Mapping[str, float] = field(default_factory=dict)  # of a mixture, for reports
+    has_sound: bool = True  # if not, it is its text alone, and `path` only names it
 
     @property
     def name(self) -> str:

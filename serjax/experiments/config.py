@@ -20,18 +20,23 @@ from serjax.core.config import (
     split_list,
 )
 from serjax.core.errors import look_up
-from serjax.core.shipped import find_config
+from serjax.core.shipped import WAV2VEC2, find_config
 from serjax.dsp.mixing import MixingConfig
 from serjax.models.cascade import CascadeConfig
+from serjax.models.emotion import modalities
+from serjax.models.fusion import FusionConfig
+from serjax.models.gcn import TextConfig
 from serjax.models.heads import HeadConfig
 from serjax.models.refiner import RefinerConfig
+from serjax.models.units import UnitsConfig
 from serjax.rooms.config import RoomsConfig
+from serjax.systems.adaptation import MaskingConfig
 from serjax.systems.recognition import ModelConfig
 from serjax.training.config import TrainConfig
 from serjax.training.tasks import TASKS
 from serjax.training.tasks.enhancement import LossConfig
 
-ENHANCEMENT = "enhancement"
+ENHANCEMENT, PRETRAINING = "enhancement", "pretraining"
 
 
 def _composed(label: str) -> str:
@@ -108,10 +113,12 @@ class Config(BaseConfig):
     """For a recogniser."""
 
     data: DataConfig
-    encoder: str = "facebook/wav2vec2-base-960h"
+    encoder: str | None = WAV2VEC2
     init: str | None = None
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
+    text: TextConfig = dataclasses.field(default_factory=TextConfig)
+    fusion: FusionConfig = dataclasses.field(default_factory=FusionConfig)
     augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
     rooms: RoomsConfig = dataclasses.field(default_factory=RoomsConfig)
     mixing: MixingConfig = dataclasses.field(default_factory=MixingConfig)
@@ -119,6 +126,26 @@ class Config(BaseConfig):
     def __post_init__(self) -> None:
         if self.augment.copies and not self.data.noise:
             raise ValueError("augment.copies needs noise: add data.noise=FOLDER")
+        if self.encoder is None and not self.text.vectors:
+            raise ValueError("with no encoder it reads words alone: add text.vectors=FILE")
+        if self.encoder is None and self.augment.copies:
+            raise ValueError("augment.copies alters the audio, so it needs an encoder")
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return modalities(self.encoder, self.text.vectors)
+
+
+@dataclasses.dataclass(frozen=True)
+class PretrainingConfig(BaseConfig):
+    task: str = PRETRAINING
+    encoder: str = WAV2VEC2
+    init: str | None = None
+    model: MaskingConfig = dataclasses.field(default_factory=MaskingConfig)
+    units: UnitsConfig = dataclasses.field(default_factory=UnitsConfig)
+
+    def __post_init__(self) -> None:
+        _require_monitoring_loss(self.train)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,17 +160,24 @@ class EnhancementConfig(BaseConfig):
     loss: LossConfig = dataclasses.field(default_factory=LossConfig)
 
     def __post_init__(self) -> None:
-        if self.train.monitor != "loss":
-            raise ValueError("an enhancer has no ua, so train.monitor must be loss")
+        _require_monitoring_loss(self.train)
+
+
+def _require_monitoring_loss(train: TrainConfig) -> None:
+    if train.monitor != "loss":
+        raise ValueError(f"this task has no {train.monitor}, so train.monitor must be loss")
+
+
+_KINDS = {ENHANCEMENT: EnhancementConfig, PRETRAINING: PretrainingConfig}
 
 
 def config_kind(values: Mapping[str, Any]) -> Any:
     """The class that a config's `task` calls for."""
-    return EnhancementConfig if values.get("task") == ENHANCEMENT else Config
+    return _KINDS.get(str(values.get("task")), Config)
 
 
-def load_training_config(path: Path, overrides: Sequence[str] = ()) -> Config | EnhancementConfig:
+def load_training_config(path: Path, overrides: Sequence[str] = ()) -> BaseConfig:
     path = find_config(path)
     values = read_values(path, overrides)
-    look_up(dict.fromkeys([*TASKS, ENHANCEMENT]), str(values.get("task", "emotion")), "task")
+    look_up(dict.fromkeys([*TASKS, *_KINDS]), str(values.get("task", "emotion")), "task")
     return load_config(config_kind(values), path, overrides)

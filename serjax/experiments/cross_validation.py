@@ -1,26 +1,31 @@
 """`serjax train`: every fold, the final fit, and the pooled results."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from serjax.core.errors import InputError
-from serjax.experiments.config import Config, EnhancementConfig
+from serjax.experiments.config import BaseConfig, Config, EnhancementConfig, PretrainingConfig
 from serjax.experiments.enhancement import EnhancementJob
 from serjax.experiments.job import Job
+from serjax.experiments.pretraining import PretrainingJob
 from serjax.experiments.recognition import RecognitionJob
 from serjax.runs.folder import BusyError, Run
 
+_JOBS: dict[type, Callable[[Any, Run], Job]] = {
+    Config: RecognitionJob,
+    EnhancementConfig: EnhancementJob,
+    PretrainingConfig: PretrainingJob,
+}
 
-def train(config: Config | EnhancementConfig, out: Path, fold: int | None = None) -> dict[str, Any]:
+
+def train(config: BaseConfig, out: Path, fold: int | None = None) -> dict[str, Any]:
     """Trains what the run still lacks, or only `fold`. Returns the contents of metrics.json.
 
     The job that finishes the last fold also makes the final fit.
     """
-    run = Run(out)
-    job: Job = (
-        RecognitionJob(config, run) if isinstance(config, Config) else EnhancementJob(config, run)
-    )
+    job = _JOBS[type(config)](config, Run(out))
     if fold is not None and not 1 <= fold <= len(job.folds):
         raise InputError(f"--fold {fold}: the folds of these records are 1 to {len(job.folds)}")
     chosen = job.folds if fold is None else [job.folds[fold - 1]]

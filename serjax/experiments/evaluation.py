@@ -1,7 +1,7 @@
 """`serjax evaluate`: scores each speaker with a model of the run that never heard them."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
-from serjax.experiments.config import Config, EnhancementConfig, config_kind
+from serjax.experiments.config import Config, EnhancementConfig, PretrainingConfig, config_kind
 from serjax.experiments.enhancement_results import write_enhancement_results
 from serjax.experiments.enhancement_scoring import MixtureScorer
 from serjax.experiments.front_ends import choose_stages, front_end_note
 from serjax.experiments.heard import familiar_speakers, read_heard
+from serjax.experiments.inputs import Inputs
 from serjax.experiments.job import cache_folder
 from serjax.experiments.results import write_results
 from serjax.experiments.scoring import Scorer
@@ -29,7 +30,6 @@ from serjax.experiments.splits import (
 from serjax.experiments.stages import Stages
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.parallel.devices import replicate
-from serjax.preparation.cache import cached_inputs
 from serjax.preparation.noise import load_noise
 from serjax.records.index import Records, open_records
 from serjax.runs.folder import Run
@@ -54,6 +54,8 @@ def evaluate(folder: Path, records_folder: Path | None = None) -> tuple[dict[str
     run = Run(folder)
     description = run.description()
     config = build(config_kind(description["config"]), description["config"], str(folder))
+    if isinstance(config, PretrainingConfig):
+        raise InputError(f"{folder}: is an adapted encoder; its scores are in its metrics.json")
     records = open_records(records_folder or config.data.records)
     own = records.fingerprint == description["identity"]["the records' fingerprint"]
     if records_folder is None and not own:
@@ -86,7 +88,8 @@ def _with_shared_labels(records: Records, labels: list[str], config: Config) -> 
     names = set(merged_labels(records, config.data.merge or {}))
     if len(shared := [label for label in labels if label in names]) < 2:
         raise InputError(f"{records.folder}: has fewer than two of the labels {name_some(labels)}")
-    return Selection.of(records, shared, config.data.merge or {})
+    selection = Selection.of(records, shared, config.data.merge or {})
+    return selection if config.text.vectors else selection.with_sound()
 
 
 def _recognise(
@@ -102,20 +105,28 @@ def _recognise(
     for test in assigned:
         system = load_system(run.folder / test.model)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
-        clips = cached_inputs(system, records, selection.examples, cache, stages)
-        scores = scorer(replicate(system.trained), clips, test.examples)
-        scores = np.maximum(scores[:, [labels.index(label) for label in selection.labels]], 1e-30)
-        parts.append(test.scored(scores / scores.sum(1)[:, None]))
+        inputs = Inputs.of(system, selection, cache, stages)
+        scores = scorer(replicate(system.trained), inputs, test.examples)
+        parts.append(test.scored(_among(scores, labels, selection.labels)))
     names = merged_labels(records, config.data.merge or {})
     return write_results(
         out,
         selection,
         parts,
-        missing=missing,
+        missing,
+        config.modalities,
         **front_end_note(records, stages),
         left_out=dict(collections.Counter(name for name in names if name not in labels)),
         unused_labels=[label for label in labels if label not in selection.labels],
     )
+
+
+def _among(scores: np.ndarray, labels: list[str], shared: Sequence[str]) -> np.ndarray:
+    """A `Scorer`'s columns for some of the labels. A missing modality's stay zero."""
+    sources = scores.reshape(len(scores), -1, len(labels))
+    kept = np.maximum(sources[..., [labels.index(label) for label in shared]], 1e-30)
+    kept *= sources.any(axis=2, keepdims=True) / kept.sum(axis=2, keepdims=True)
+    return kept.reshape(len(scores), -1)
 
 
 def _enhance(

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from serjax.core.config import read_values
 from serjax.core.shipped import find_config
-from serjax.experiments.config import Config, config_kind, load_training_config
+from serjax.experiments.config import Config, EnhancementConfig, config_kind, load_training_config
 from serjax.inference.loading import SHIPPED_RECOGNIZER, load_system
 from serjax.runs.models import describe_model, find_model
 from serjax.systems.encoders import load_pretrained
+from serjax.systems.transcriber import CtcModel
+from serjax.text.vectors import load_vectors
 
 
 def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
@@ -18,17 +21,28 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
     """
     if path is None or path.is_dir():
         return _for_model(find_model(path or SHIPPED_RECOGNIZER))
-    if config_kind(read_values(find_config(path), overrides)) is not Config:
+    kind = config_kind(read_values(find_config(path), overrides))
+    if kind is EnhancementConfig:
         return []
-    config = load_training_config(path, ["data.records=unused", "data.noise=unused", *overrides])
-    if not isinstance(config, Config) or config.init:
-        return []
-    load_pretrained(config.encoder, config.model.depth)
-    return [config.encoder]
+    unused = ["data.records=unused", *["data.noise=unused"] * (kind is Config)]
+    config: Any = load_training_config(path, [*unused, *overrides])
+    ready = []
+    if config.encoder and not config.init:
+        load_pretrained(config.encoder, config.model.depth)
+        ready.append(config.encoder)
+    if kind is Config and config.text.vectors:
+        load_vectors(config.text.vectors)
+        CtcModel(config.text.transcriber)
+        ready += [config.text.vectors, config.text.transcriber]
+    return list(dict.fromkeys(ready))
 
 
 def _for_model(folder: Path) -> list[str]:
-    if not (published := describe_model(folder).get("published")):
-        return []
-    load_system(folder)
-    return [published["name"]]
+    description = describe_model(folder)
+    if text := description["blueprint"].get("text"):
+        CtcModel(text["transcriber"])
+        return [text["transcriber"]]
+    if published := description.get("published"):
+        load_system(folder)
+        return [published["name"]]
+    return []

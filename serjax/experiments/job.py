@@ -16,7 +16,7 @@ from serjax.core.files import atomic
 from serjax.experiments.config import BaseConfig
 from serjax.experiments.heard import Heard, write_heard
 from serjax.experiments.splits import Examples, Fold, Scored, Selection
-from serjax.models.emotion import CALIBRATION
+from serjax.models.fusion import CALIBRATION
 from serjax.runs.folder import Run
 from serjax.runs.layout import CACHE, FINAL, SCORES_FILE, fold_name
 from serjax.runs.models import StoredModel, describe_model, load_trained, save_model

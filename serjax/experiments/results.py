@@ -1,5 +1,6 @@
 """Pools test scores into metrics.json, predictions.csv and report.html."""
 
+import collections
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from serjax.core.files import write_json, write_text
-from serjax.core.tables import csv_text
+from serjax.core.tables import csv_text, score_columns
 from serjax.experiments.report.recognition import render
 from serjax.experiments.splits import Examples, Scored, Selection
 from serjax.metrics.classification import accuracy_scores, calibration_error, confusion, intervals
+from serjax.models.emotion import AUDIO, TEXT
 
 
 def write_results(
@@ -18,11 +20,16 @@ def write_results(
     selection: Selection,
     parts: Sequence[Scored],
     missing: Sequence[str],
+    modalities: Sequence[str] = (AUDIO,),
     **notes: Any,
 ) -> dict[str, Any]:
-    metrics = _metrics(selection, parts) | {"missing": list(missing), **notes}
-    write_text(folder / "predictions.csv", csv_text(_prediction_rows(selection, parts)))
-    write_text(folder / "report.html", render(metrics, selection, parts))
+    """The scores' columns are a `Scorer`'s."""
+    fused = [part._replace(scores=part.scores[:, : len(selection.labels)]) for part in parts]
+    metrics = _metrics(selection, fused) | {"missing": list(missing), **notes}
+    metrics |= _by_modality(selection, parts, modalities)
+    rows = _prediction_rows(selection, parts, modalities)
+    write_text(folder / "predictions.csv", csv_text(rows))
+    write_text(folder / "report.html", render(metrics, selection, fused))
     write_json(folder / "metrics.json", metrics)
     return metrics
 
@@ -60,12 +67,36 @@ def _metrics(selection: Selection, parts: Sequence[Scored]) -> dict[str, Any]:
     }
 
 
-def _prediction_rows(selection: Selection, parts: Sequence[Scored]) -> list[list[object]]:
+def _by_modality(
+    selection: Selection, parts: Sequence[Scored], modalities: Sequence[str]
+) -> dict[str, Any]:
+    """Where the words came from, and each modality's scores on the examples that have it."""
+    records, examples = selection.records, np.concatenate([part.examples for part in parts])
+    found: dict[str, Any] = {}
+    if TEXT in modalities:
+        kinds = np.where(records.transcribed[examples], "speech recognition", "the corpus")
+        found["transcripts"] = dict(
+            collections.Counter(kinds[records.texts[examples] != ""].tolist())
+        )
+    if len(modalities) > 1:
+        found["modalities"], truth = {}, selection.targets[examples]
+        scores = np.split(np.concatenate([part.scores for part in parts]), 1 + len(modalities), 1)
+        for name, own in zip(modalities, scores[1:], strict=True):
+            if (present := own.any(axis=1)).any():
+                alone = accuracy_scores(truth[present], own[present].argmax(axis=1))
+                found["modalities"][name] = alone | {"examples": int(present.sum())}
+    return found
+
+
+def _prediction_rows(
+    selection: Selection, parts: Sequence[Scored], modalities: Sequence[str]
+) -> list[list[object]]:
     records, labels = selection.records, selection.labels
-    rows: list[list[object]] = [["path", "speaker", "fold", "label", "predicted", *labels]]
+    columns = score_columns(labels, modalities)
+    rows: list[list[object]] = [["path", "speaker", "fold", "label", "predicted", *columns]]
     for part in parts:
         for example, scores in zip(part.examples, part.scores, strict=True):
             clip = [records.paths[example], records.speakers[example], part.fold]
-            verdict = [labels[selection.targets[example]], labels[scores.argmax()]]
+            verdict = [labels[selection.targets[example]], labels[scores[: len(labels)].argmax()]]
             rows.append([*clip, *verdict, *(round(score, 6) for score in scores.tolist())])
     return rows

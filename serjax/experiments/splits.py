@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from serjax.core.errors import InputError, name_some, suggest
+from serjax.core.progress import notify
 from serjax.experiments.config import DataConfig, FoldsConfig
 from serjax.records.index import Records
 
@@ -31,6 +32,18 @@ class Selection:
     @property
     def examples(self) -> Examples:
         return np.flatnonzero(self.targets >= 0)
+
+    def with_sound(self) -> "Selection":
+        """For a model that reads no words, which can make nothing of text alone."""
+        targets = np.where(self.records.lengths > 0, self.targets, -1)
+        if (targets < 0).all():
+            raise InputError(
+                f"{self.records.folder}: has text but no sound. Use a recipe for words alone, "
+                "such as configs/text.yaml"
+            )
+        if mute := int(np.sum(targets != self.targets)):
+            notify(f"{self.records.folder}: {mute} examples have no sound, and are left out")
+        return dataclasses.replace(self, targets=targets)
 
     def spoken_by(self, speakers: Sequence[str] | Shaped[np.ndarray, " speakers"]) -> Examples:
         return np.flatnonzero((self.targets >= 0) & np.isin(self.records.speakers, speakers))
@@ -88,7 +101,7 @@ def select(records: Records, config: DataConfig) -> Selection:
 
 def select_all(records: Records) -> Selection:
     """For a task that has no use for labels."""
-    return Selection(records, (), np.zeros(len(records), int))
+    return Selection(records, (), np.zeros(len(records), int)).with_sound()
 
 
 def make_folds(selection: Selection, config: FoldsConfig) -> list[Fold]:

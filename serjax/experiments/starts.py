@@ -1,46 +1,37 @@
-"""What each fit of a run starts from: a published encoder, or an earlier run."""
+"""What each fit of a run starts from: published weights, or an earlier run."""
 
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from serjax.core.errors import InputError, name_some
 from serjax.experiments.config import Config
 from serjax.experiments.heard import Heard, familiar_speakers, read_heard
 from serjax.experiments.splits import Fold, Selection
-from serjax.inference.loading import load_system
-from serjax.models.emotion import CALIBRATION
+from serjax.inference.loading import load_adapted, load_system
 from serjax.runs.layout import FINAL, MODEL_FILE, RUN_FILE, fold_name
-from serjax.runs.models import find_model
-from serjax.systems.encoders import load_pretrained
-from serjax.systems.recognition import Blueprint, System, digest
+from serjax.runs.models import describe_model, find_model
+from serjax.systems.encoders import Architecture, load_pretrained
+from serjax.systems.recognition import LEXICON, Blueprint, System, Variables, digest
+from serjax.text.lexicon import Lexicon
+from serjax.text.tokens import tokenize
+from serjax.text.vectors import load_vectors
+from serjax.weights.names import Params
 
 
 @dataclasses.dataclass(frozen=True)
-class Start:
-    system: System
-    heard: Heard
+class Origins:
+    """The model that `init` gives each fold: its own fold's, if that run heard these speakers."""
 
-    @functools.cached_property
-    def digest(self) -> str:
-        """Of the encoder alone: a new head's random values differ between versions of JAX."""
-        return digest(self.system.variables["params"]["encoder"])
+    init: str | None
+    selection: Selection
 
-
-class Starts:
-    def __init__(self, config: Config, selection: Selection) -> None:
-        self._config, self._selection = config, selection
-        self._load = functools.lru_cache(maxsize=1)(self._load_afresh)
-
-    def of(self, fold: Fold | None) -> Start:
+    def of(self, fold: Fold | None) -> Path | None:
         """`None` stands for the final fit."""
-        return self._load(self.source(fold))
-
-    def source(self, fold: Fold | None) -> Path | None:
-        """The model that `init` gives a fold: its own fold's, if that run heard these speakers."""
-        if self._config.init is None:
+        if self.init is None:
             return None
-        run = Path(self._config.init).expanduser()
+        run = Path(self.init).expanduser()
         if fold is None:
             if (run / RUN_FILE).is_file() and not (run / FINAL / MODEL_FILE).is_file():
                 raise InputError(
@@ -51,7 +42,7 @@ class Starts:
         twin = run / fold_name(fold.number)
         twin_heard_them = (twin / MODEL_FILE).is_file() and self._familiar(twin)
         model = twin if twin_heard_them else find_model(run)
-        if leaked := self._familiar(model).intersection(self._selection.speakers(fold.test)):
+        if leaked := self._familiar(model).intersection(self.selection.speakers(fold.test)):
             raise InputError(
                 f"{model}: was trained on {name_some(sorted(leaked))}, whom fold {fold.number} "
                 "tests. Train it on the same folds, or on other speakers"
@@ -59,21 +50,91 @@ class Starts:
         return model
 
     def _familiar(self, model: Path) -> set[str]:
-        return familiar_speakers(read_heard(model), self._selection.records)
+        return familiar_speakers(read_heard(model), self.selection.records)
+
+
+class Earlier(NamedTuple):
+    architecture: Architecture | None
+    encoder: Params
+    system: System | None  # if it is a recogniser
+    heard: Heard
+
+
+def load_earlier(model: Path | None, encoder: str | None, depth: float) -> Earlier:
+    """If an `encoder` is wanted and the model has none, it is the published one."""
+    earlier: Any = None
+    if model:
+        adapted = "units" in describe_model(model)["blueprint"]
+        earlier = load_adapted(model) if adapted else load_system(model)
+    rest = earlier if isinstance(earlier, System) else None, read_heard(model) if model else {}
+    if encoder is None:
+        return Earlier(None, {}, *rest)
+    if earlier is None or earlier.blueprint.encoder is None:
+        return Earlier(*load_pretrained(encoder, depth), *rest)
+    if earlier.blueprint.model.depth != depth:
+        raise InputError(
+            f"{model}: to start from it, set model.depth={earlier.blueprint.model.depth}"
+        )
+    return Earlier(earlier.blueprint.encoder, earlier.variables["params"]["encoder"], *rest)
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    system: System
+    heard: Heard
+
+    def identity(self) -> dict[str, str]:
+        """Of what was given alone: new random values differ between versions of JAX."""
+        variables = self.system.variables
+        given = {"encoder": variables["params"].get("encoder"), "lexicon": variables.get(LEXICON)}
+        return {f"the {name}'s digest": digest(tree) for name, tree in given.items() if tree}
+
+
+class Starts:
+    def __init__(self, config: Config, selection: Selection) -> None:
+        self._config, self._selection = config, selection
+        self.origins = Origins(config.init, selection)
+        self._load = functools.lru_cache(maxsize=1)(self._load_afresh)
+
+    def of(self, fold: Fold | None) -> Start:
+        return self._load(self.origins.of(fold))
 
     def _load_afresh(self, model: Path | None) -> Start:
-        config, labels = self._config, self._selection.labels
-        if model is None:
-            architecture, encoder = load_pretrained(config.encoder, config.model.depth)
-            blueprint = Blueprint(labels, architecture, config.model, config.head)
-            return Start(System.part(blueprint, blueprint.initialise(encoder, config.seed)), {})
-        earlier = load_system(model)
-        before, variables = earlier.blueprint, earlier.variables
-        if before.model.depth != config.model.depth:
-            raise InputError(f"{model}: to start from it, set model.depth={before.model.depth}")
-        blueprint = Blueprint(labels, before.encoder, config.model, config.head)
-        same_head = dataclasses.replace(before.head, dropout=config.head.dropout) == config.head
-        fresh = blueprint.initialise(variables["params"]["encoder"], config.seed)
-        kept = variables if same_head and before.labels == labels else {}
-        variables = fresh | {name: tree for name, tree in kept.items() if name != CALIBRATION}
-        return Start(System.part(blueprint, variables), read_heard(model))
+        config = self._config
+        text = dataclasses.replace(config.text, vectors=None) if config.text.vectors else None
+        earlier = load_earlier(model, config.encoder, config.model.depth)
+        sections = config.model, config.head, text, config.fusion
+        blueprint = Blueprint(self._selection.labels, earlier.architecture, *sections)
+        before = earlier.system
+        kept = _parts_in_common(before.blueprint, blueprint) if before else []
+        lexicon = before.lexicon if before and "text" in kept else text and self._lexicon
+        variables: Variables = blueprint.initialise(earlier.encoder, config.seed, lexicon)
+        for collection in ("params", "statistics"):
+            found = before.variables.get(collection, {}) if before else {}
+            variables.get(collection, {}).update({x: found[x] for x in kept if x in found})
+        return Start(System.part(blueprint, variables), earlier.heard)
+
+    @functools.cached_property
+    def _lexicon(self) -> Lexicon:
+        config, records, rows = self._config.text, self._selection.records, self._selection.examples
+        texts = list(map(tokenize, records.texts[rows], records.paths[rows]))
+        if not any(texts):
+            raise InputError(
+                f"{records.folder}: has no transcripts. Prepare it with --transcribe, or give a "
+                "manifest a text column"
+            )
+        return Lexicon.gather(load_vectors(str(config.vectors)), texts, config.vocabulary)
+
+
+def _parts_in_common(before: Blueprint, now: Blueprint) -> list[str]:
+    """Those whose weights carry over: they have the same labels and settings, dropout apart."""
+
+    def shape(blueprint: Blueprint, part: str) -> dict[str, Any] | None:
+        config = getattr(blueprint, part)
+        ignored = ("dropout", "word_dropout", "modality_dropout", "transcriber")
+        return config and {key: value for key, value in vars(config).items() if key not in ignored}
+
+    same = [x for x in ("head", "text") if shape(now, x) and shape(before, x) == shape(now, x)]
+    if len(same) == 2 and shape(before, "fusion") == shape(now, "fusion"):
+        same.append("fusion")
+    return [x for x in same if x != "head" or now.encoder] if before.labels == now.labels else []

@@ -8,6 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.pieces import PIECE_SAMPLES, Audio, pad_to_bucket
+
+
+def padded_piece(piece: Audio, least: int = 0) -> tuple[Audio, np.int32]:
+    return pad_to_bucket(piece, PIECE_SAMPLES, least), np.int32(len(piece))
+
+
+def rows_for(samples: int) -> int:
+    """As many clips of this length as keep one device busy."""
+    seconds = 32 if jax.default_backend() == "cpu" else 256
+    return seconds * SAMPLE_RATE // max(samples, SAMPLE_RATE)
+
 
 @dataclasses.dataclass
 class Pending:

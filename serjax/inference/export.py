@@ -38,15 +38,17 @@ def export(run: Path, out: Path, small: bool = False) -> None:
         else:
             system = load_system(source)
             model = StoredModel(blueprint, {}, system.variables)
-            (folder / PROGRAM_FILE).write_bytes(_program(system).serialize())
+            if system.blueprint.text is None:
+                (folder / PROGRAM_FILE).write_bytes(_program(system).serialize())
         shutil.copyfile(source / HEARD_FILE, folder / HEARD_FILE)
         save_model(folder, model, {})
 
 
 def _encoder_name(model: Path) -> str:
     config = Run(model.resolve().parent).description()["config"]
-    if config["init"] or config["model"]["freeze"] != "encoder":
-        raise InputError(f"{model}: --small needs a run with model.freeze=encoder and no init")
+    reads = config.get("text", {}).get("vectors")
+    if reads or config["init"] or config["model"]["freeze"] != "encoder":
+        raise InputError(f"{model}: --small needs model.freeze=encoder, with no init and no text")
     local = Path(config["encoder"]).expanduser()
     return str(local.resolve()) if local.is_dir() else config["encoder"]
 
@@ -65,7 +67,7 @@ def _program(system: System) -> jax.export.Exported:
         # Padding changes no score, and lets JAX prove that there is at least one frame.
         padded = jnp.pad(waveform, ((0, 0), (0, window)))
         variables = traverse_util.unflatten_dict(weights, sep="/")
-        return jax.nn.softmax(model.apply(variables, padded, lengths))
+        return jax.nn.softmax(model.apply(variables, padded, lengths).logits)
 
     batch, samples = jax.export.symbolic_shape("batch, samples")
     flat = traverse_util.flatten_dict(system.variables, sep="/")

@@ -12,8 +12,9 @@ from serjax.core.errors import InputError, name_some
 from serjax.core.shipped import SHIPPED
 from serjax.inference.published import published_weights
 from serjax.runs.models import find_model, load_model
+from serjax.systems.adaptation import AdaptationBlueprint, Adapted
 from serjax.systems.enhancers import EnhancerBlueprint, TrainedEnhancer
-from serjax.systems.recognition import Blueprint, System
+from serjax.systems.recognition import Blueprint, System, merged, without_lexicon
 
 SHIPPED_ENHANCER, SHIPPED_RECOGNIZER = SHIPPED / "enhancer", SHIPPED / "recognizer"
 
@@ -22,11 +23,26 @@ def load_system(path: Path) -> System:
     """The recogniser of a run, or of one of its folds."""
     folder = find_model(path)
     system = _read_system(folder)
-    inputs = jax.random.key(0), np.zeros((1, 1), np.float32), np.ones(1, np.int32)
-    _require_shapes(
-        folder, system.variables, jax.eval_shape(system.blueprint.module().init, *inputs)
+    blueprint, variables = system.blueprint, without_lexicon(system.variables)
+    if blueprint.text and not system.lexicon:
+        raise InputError(f"{folder}: its word vectors are missing")
+    inputs = (
+        np.zeros((1, 1), np.float32),
+        np.ones(1, np.int32),
+        blueprint.sentence(system.lexicon, ""),
     )
+    wanted = jax.eval_shape(blueprint.module().init, jax.random.key(0), *inputs)
+    _require_shapes(folder, variables, wanted)
     return system
+
+
+def load_adapted(folder: Path) -> Adapted:
+    stored = load_model(folder)
+    blueprint = build(AdaptationBlueprint, stored.blueprint, str(folder))
+    variables, inputs = merged(stored.frozen, stored.trained), np.zeros((1, 1), np.float32)
+    wanted = jax.eval_shape(blueprint.module().encoder.init, jax.random.key(0), inputs)
+    _require_shapes(folder, variables.get("params", {}).get("encoder"), wanted["params"])
+    return Adapted(blueprint, variables)
 
 
 def load_enhancer(path: Path) -> TrainedEnhancer:
@@ -51,6 +67,8 @@ def _read_system(folder: Path) -> System:
     stored = load_model(folder)
     if "enhancer" in stored.blueprint:
         raise InputError(f"{folder}: is an enhancer, and names no emotions")
+    if "units" in stored.blueprint:
+        raise InputError(f"{folder}: is an adapted encoder; train a recogniser with it as init")
     blueprint = build(Blueprint, stored.blueprint, str(folder))
     frozen = published_weights(blueprint, stored.published) if stored.published else stored.frozen
     return System(blueprint, frozen, stored.trained)
@@ -59,7 +77,7 @@ def _read_system(folder: Path) -> System:
 def _read_enhancer(folder: Path) -> TrainedEnhancer:
     stored = load_model(folder)
     if "enhancer" not in stored.blueprint:
-        raise InputError(f"{folder}: is a recogniser, not an enhancer")
+        raise InputError(f"{folder}: is not an enhancer")
     blueprint = build(EnhancerBlueprint, stored.blueprint, str(folder))
     return TrainedEnhancer(str(folder), blueprint, jax.device_put(stored.trained))
 

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,15 +14,19 @@ from numpy.typing import ArrayLike
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.errors import InputError
 from serjax.core.geometry import ArraySpec
-from serjax.core.pieces import PIECE_SAMPLES, Audio, cut, pad_to_bucket
+from serjax.core.pieces import Audio, cut
 from serjax.core.silence import is_silent
-from serjax.inference.batching import Batcher
+from serjax.inference.batching import Batcher, Pending, padded_piece, rows_for
 from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import load_system, shipped_system
 from serjax.inference.timeline import HEARD_SAMPLES, Window, windows
+from serjax.inference.transcription import when_needed
 from serjax.media.recording import Recording, Stream
-from serjax.systems.recognition import System
+from serjax.models.emotion import AUDIO, TEXT
+from serjax.systems.recognition import System, without_lexicon
+
+Scores = dict[str, float]  # each label's probability
 
 NO_SPEECH = "no speech"
 _PAUSE_POWER = 1e-3  # 30 dB under the loudest piece
@@ -31,7 +35,12 @@ _PAUSE_POWER = 1e-3  # 30 dB under the loudest piece
 @dataclasses.dataclass(frozen=True)
 class Prediction:
     label: str
-    probabilities: dict[str, float]  # empty if there was no speech
+    probabilities: Scores  # empty if there was no speech
+    _: dataclasses.KW_ONLY
+    # For a model that reads words:
+    modalities: dict[str, Scores] = dataclasses.field(default_factory=dict)  # those that were there
+    text: str | None = None
+    transcribed: bool = False  # whether `text` is from speech recognition
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,14 +50,24 @@ class Moment(Prediction):
     direction: float | None  # of a live stream's talker, in degrees
 
 
+class _Piece(NamedTuple):
+    power: float
+    text: str | None
+    scores: Pending
+
+
 class Recognizer:
     """A trained model behind the front-end."""
 
     def __init__(self, system: System) -> None:
-        model: Any = system.blueprint.module()
-        self.labels = system.blueprint.labels
-        probabilities = jax.jit(lambda variables, x: jax.nn.softmax(model.apply(variables, *x)))
-        self._score = functools.partial(probabilities, jax.device_put(system.variables))
+        blueprint = system.blueprint
+        model: Any = blueprint.module()
+        self.labels, self.modalities = blueprint.labels, blueprint.modalities
+        probabilities = jax.jit(lambda variables, x: model.apply(variables, *x).probabilities())
+        variables = jax.device_put(without_lexicon(system.variables))
+        self._score = functools.partial(probabilities, variables)
+        self._sentence = functools.partial(blueprint.sentence, system.lexicon)
+        self._transcriber = when_needed(blueprint.text.transcriber) if blueprint.text else None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Recognizer":
@@ -60,14 +79,23 @@ class Recognizer:
 
     def predict(
         self,
-        audio: ArrayLike,
-        sample_rate: float,
+        audio: ArrayLike | None = None,
+        sample_rate: float = 0,
         array: ArraySpec | None = None,
         direction: float | None = None,
+        text: str | None = None,
     ) -> Prediction:
-        """The emotion in (samples,) or (channels, samples). The arguments are `enhance`'s."""
-        stream, batcher = Stream.of_array(audio, sample_rate), self._batcher()
-        finish = self._whole(stream, Enhancer.of(array, direction), batcher)
+        """The emotion in (samples,) or (channels, samples). The next arguments are `enhance`'s.
+
+        A model that reads words takes `text`, with or without audio, or else transcribes.
+        """
+        if not isinstance(text, str | None):
+            raise InputError(f"the text must be a string, not {type(text).__name__}")
+        if audio is None and (text is None or TEXT not in self.modalities):
+            raise InputError("give audio" + ", or text" * (TEXT in self.modalities))
+        stream = None if audio is None else Stream.of_array(audio, sample_rate)
+        batcher = self._batcher()
+        finish = self._whole(stream, Enhancer.of(array, direction), text, batcher)
         batcher.flush()
         return finish()
 
@@ -84,59 +112,72 @@ class Recognizer:
     def follow(self, stream: Stream, enhancer: Enhancer) -> Iterator[Moment]:
         at_once = Batcher(self._score, lambda _: 1)
         # This compiles, so that the first speech need not wait for that.
-        at_once.add(_inputs(np.zeros(HEARD_SAMPLES, np.float32))).result()
+        self._piece(np.arange(HEARD_SAMPLES, dtype=np.float32), None, at_once).scores.result()
         return (self._moment(window, at_once)() for window in windows(stream, enhancer))
 
     def predict_recordings(
-        self, recordings: Sequence[Recording], enhancer: Enhancer, timeline: bool = False
+        self,
+        recordings: Sequence[Recording],
+        enhancer: Enhancer,
+        timeline: bool = False,
+        text: str | None = None,
     ) -> list[Prediction | list[Moment] | InputError]:
         """A bad recording gives an error in its place, and the others still get results."""
         batcher = self._batcher()
 
         def work(_: Recording, stream: Stream) -> Callable[[], Prediction | list[Moment]]:
             if not timeline:
-                return self._whole(stream, enhancer, batcher)
+                return self._whole(stream, enhancer, text, batcher)
             moments = [self._moment(window, batcher) for window in windows(stream, enhancer)]
             return lambda: [finish() for finish in moments]
 
+        if self._transcriber and text is None:
+            self._transcriber()  # if it cannot be had, that is no file's fault
         started = for_each_recording("Predicting", recordings, work)
         batcher.flush()
         return [each if isinstance(each, InputError) else each() for each in started]
 
     def _batcher(self) -> Batcher:
-        samples = SAMPLE_RATE * (32 if jax.default_backend() == "cpu" else 256)
-        return Batcher(self._score, lambda inputs: samples // len(inputs[0]))
+        return Batcher(self._score, lambda inputs: rows_for(len(inputs[0])))
 
     def _moment(self, window: Window, batcher: Batcher) -> Callable[[], Moment]:
         """Like `_whole`, it gives a function to call once the batcher has been flushed."""
-        place, speech = (window.start, window.end, window.direction), window.speech
-        pending = None if speech is None else batcher.add(_inputs(speech, HEARD_SAMPLES))
-
-        def finish() -> Moment:
-            found = self._named(pending.result()) if pending else Prediction(NO_SPEECH, {})
-            return Moment(found.label, found.probabilities, *place)
-
-        return finish
+        sounds = [] if window.speech is None else [window.speech]
+        pieces = [self._piece(sound, None, batcher, HEARD_SAMPLES) for sound in sounds]
+        place: Any = {"start": window.start, "end": window.end, "direction": window.direction}
+        return lambda: Moment(**vars(self._named(pieces, None)), **place)
 
     def _whole(
-        self, stream: Stream, enhancer: Enhancer, batcher: Batcher
+        self, stream: Stream | None, enhancer: Enhancer, text: str | None, batcher: Batcher
     ) -> Callable[[], Prediction]:
-        """The mean over the pieces that are neither silence nor a pause between louder ones."""
-        pieces = [
-            (piece.var(dtype=np.float64), batcher.add(_inputs(piece)))
-            for piece in cut(enhancer(stream.resampled(SAMPLE_RATE)))
-            if not is_silent(piece)
-        ]
+        sounds = cut(enhancer(stream.resampled(SAMPLE_RATE))) if stream else ()
+        pieces = [self._piece(sound, text, batcher) for sound in sounds if not is_silent(sound)]
+        if not pieces and TEXT in self.modalities and text is not None and (text or not stream):
+            pieces = [self._piece(np.zeros(0, np.float32), text, batcher)]
+        return lambda: self._named(pieces, text)
+
+    def _piece(self, sound: Audio, text: str | None, batcher: Batcher, least: int = 1) -> _Piece:
+        if self._transcriber and text is None:
+            text = self._transcriber()(sound)
+        sentence = jax.tree.map(lambda x: x[0], self._sentence(text or ""))
+        heard = padded_piece(sound if AUDIO in self.modalities else sound[:0], least)
+        power = float(sound.var(dtype=np.float64)) if len(sound) else 0.0
+        return _Piece(power, text, batcher.add((*heard, sentence)))
+
+    def _named(self, pieces: Sequence[_Piece], given: str | None) -> Prediction:
+        """The mean over the pieces that are no pause between louder ones."""
         if not pieces:
-            return lambda: Prediction(NO_SPEECH, {})
-        least = _PAUSE_POWER * max(power for power, _ in pieces)
-        spoken = [pending for power, pending in pieces if power >= least]
-        return lambda: self._named(np.mean([each.result() for each in spoken], axis=0))
-
-    def _named(self, scores: np.ndarray) -> Prediction:
-        by_label = dict(zip(self.labels, scores.tolist(), strict=True))
-        return Prediction(self.labels[scores.argmax()], by_label)
-
-
-def _inputs(piece: Audio, least: int = 0) -> tuple[Audio, np.int32]:
-    return pad_to_bucket(piece, PIECE_SAMPLES, least), np.int32(len(piece))
+            return Prediction(NO_SPEECH, {})
+        least = _PAUSE_POWER * max(piece.power for piece in pieces)
+        pieces = [piece for piece in pieces if piece.power >= least]
+        sums = np.sum([piece.scores.result() for piece in pieces], axis=0, dtype=np.float64)
+        fused, *own = (
+            dict(zip(self.labels, (row / row.sum()).tolist(), strict=True)) if row.any() else {}
+            for row in sums
+        )
+        label = self.labels[sums[0].argmax()]
+        if TEXT not in self.modalities:
+            return Prediction(label, fused)
+        modalities = {name: x for name, x in zip(self.modalities, own, strict=True) if x}
+        text = " ".join(x.text for x in pieces if x.text) if given is None else given
+        return Prediction(label, fused, modalities=modalities, text=text, transcribed=given is None)

@@ -59,7 +59,7 @@ def calibration_error(truth: Labels, scores: Float[np.ndarray, "examples labels"
     return float(np.average(np.abs(confidence - accuracy), weights=counts))
 
 
-def balanced_weights(labels: Labels) -> Float[np.ndarray, " examples"]:
-    """Weights with a mean of one, under which every label counts the same."""
-    weights = 1 / np.bincount(labels)[labels]
+def balanced_weights(labels: Labels, power: float = 1.0) -> Float[np.ndarray, " examples"]:
+    """Weights with a mean of one. At a `power` of 1 every label counts the same."""
+    weights = np.bincount(labels)[labels] ** -float(power)
     return weights / weights.mean()

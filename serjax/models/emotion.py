@@ -1,22 +1,40 @@
-"""An encoder and a head, cut where the frozen part ends and the trained part begins."""
+"""A recogniser's modalities and their fusion, cut where the frozen part ends."""
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
+from serjax.core.batch import MaybeSentences
 from serjax.models.basics import valid_steps
-from serjax.models.encoder import Encoder
-from serjax.models.heads import AttentiveHead, BiLstmHead, Lengths, Logits, Total
+from serjax.models.fusion import CALIBRATION, Fusion, Logits
+from serjax.models.heads import AttentiveHead, BiLstmHead, Lengths, Total
 from serjax.models.noise import Rows
 from serjax.models.trimming import Waveforms, trim
-
-CALIBRATION = "calibration"  # the collection that validation speakers set
+from serjax.text.tokens import FIRST_WORD
 
 Freeze = Literal["encoder", "front", "none"]
 Features = Float[Array, "batch time ..."]
+
+AUDIO, TEXT = "audio", "text"
+
+
+def modalities(audio: object, text: object) -> tuple[str, ...]:
+    """The names of those that are given, in the order of a `Verdict`."""
+    return (AUDIO,) * bool(audio) + (TEXT,) * bool(text)
+
+
+class Verdict(NamedTuple):
+    logits: Logits
+    parts: Float[Array, "batch modality label"]  # each modality's own logits
+    present: Bool[Array, "batch modality"]
+
+    def probabilities(self) -> Float[Array, "batch source label"]:
+        """The fused ones, then each modality's, which are zero where it is missing."""
+        parts = jnp.where(self.present[..., None], jax.nn.softmax(self.parts), 0)
+        return jnp.concatenate([jax.nn.softmax(self.logits)[:, None], parts], axis=1)
 
 
 def normalize_waveform(waveform: Waveforms, lengths: Lengths) -> Waveforms:
@@ -30,6 +48,13 @@ def normalize_waveform(waveform: Waveforms, lengths: Lengths) -> Waveforms:
     return centred * jax.lax.rsqrt(jnp.square(centred).sum(1, keepdims=True) / count + 1e-20)
 
 
+def levelled(waveform: Waveforms, lengths: Lengths, config: Any) -> Waveforms:
+    """As the encoder of this config wants it."""
+    if not config.normalize_waveform:
+        return waveform
+    return normalize_waveform(waveform, lengths) * config.level
+
+
 class Temperature(nn.Module):
     """It is 1 in training, and is then fitted on validation speakers."""
 
@@ -39,45 +64,69 @@ class Temperature(nn.Module):
 
 
 class EmotionModel(nn.Module):
-    encoder: Encoder
-    head: AttentiveHead | BiLstmHead
+    encoder: Any  # an `Encoder` under a `head`, or None for both
+    head: AttentiveHead | BiLstmHead | None
     freeze: Freeze
     trims: bool = False  # in training the clips come trimmed, which saves work
     calibrated: bool = False
+    text: nn.Module | None = None  # from `Sentences` to an `Opinion`
+    fusion: Fusion | None = None
 
     def setup(self) -> None:
         if self.calibrated:
             self.temperature = Temperature()
 
-    def __call__(self, waveform: Waveforms, lengths: Lengths) -> Logits:
+    def __call__(
+        self, waveform: Waveforms, lengths: Lengths, sentences: MaybeSentences = ()
+    ) -> Verdict:
+        """A row has no audio if its length is zero, and no text if it has no known word."""
+        if self.encoder is None:
+            return self.classify(waveform, lengths, sentences)
         if self.trims:
             waveform, lengths = trim(waveform, lengths)
         features, lengths = self.frozen_stage(waveform, lengths)
-        return self.classify(features.astype(jnp.float32), lengths)
+        return self.classify(features.astype(jnp.float32), lengths, sentences)
 
     def frozen_stage(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
         """What a cache holds. Features are float16 with or without one, so scores agree."""
         if self.freeze == "none":
             return waveform, lengths
-        features, lengths = self._frame(waveform, lengths)
+        features, steps = self._frame(waveform, lengths)
         if self.freeze == "encoder":
-            features, lengths = self.head.summarise(self.encoder.contextualise(features, lengths))
-        return features.astype(jnp.float16), lengths
+            features, steps = self._summarise(features, steps, None)
+        return features.astype(jnp.float16), jnp.where(lengths > 0, steps, 0)
 
     def classify(
-        self, features: Features, lengths: Lengths, rows: Rows = None, total: Total | None = None
-    ) -> Logits:
+        self,
+        features: Features,
+        lengths: Lengths,
+        sentences: MaybeSentences = (),
+        rows: Rows = None,
+        total: Total | None = None,
+    ) -> Verdict:
         """The trained part. Training passes `rows` and `total`."""
-        steps = lengths
-        if self.freeze == "none":
-            features, steps = self._frame(features, steps)
-        if self.freeze != "encoder":
-            features, steps = self.head.summarise(self.encoder.contextualise(features, steps, rows))
-        # The front gives every row a frame, but a padding row must stay empty.
-        logits = self.head(features, jnp.where(lengths > 0, steps, 0), rows, total)
-        return self.temperature(logits) if self.calibrated else logits
+        opinions, found = {}, []
+        if self.head is not None:
+            summary, steps = features, lengths
+            if self.freeze == "none":
+                summary, steps = self._frame(summary, steps)
+            if self.freeze != "encoder":
+                summary, steps = self._summarise(summary, steps, rows)
+            # The front gives every row a frame, but an empty row must stay empty.
+            opinions[AUDIO] = self.head(summary, jnp.where(lengths > 0, steps, 0), rows, total)
+            found.append(lengths > 0)
+        if self.text is not None and sentences:
+            opinions[TEXT] = self.text(sentences, rows)
+            spoken = valid_steps(jnp.asarray(sentences.lengths), sentences.words.shape[1])
+            found.append((spoken & (sentences.words >= FIRST_WORD)).any(axis=1))
+        present = jnp.stack(found, axis=1)
+        parts = jnp.stack([opinion.logits for opinion in opinions.values()], axis=1)
+        logits = self.fusion(opinions, present, rows) if self.fusion else parts[:, 0]
+        return Verdict(self.temperature(logits) if self.calibrated else logits, parts, present)
 
     def _frame(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
-        if self.encoder.config.normalize_waveform:
-            waveform = normalize_waveform(waveform, lengths) * self.encoder.config.level
-        return self.encoder.frame(waveform, lengths)
+        return self.encoder.frame(levelled(waveform, lengths, self.encoder.config), lengths)
+
+    def _summarise(self, frames: Features, steps: Lengths, rows: Rows) -> tuple[Features, Lengths]:
+        head: Any = self.head
+        return head.summarise(self.encoder.contextualise(frames, steps, rows))

@@ -16,10 +16,10 @@ from jaxtyping import Array, Float, Int
 from serjax.core.config import Count, Probability, Section
 from serjax.models.basics import layer_norm, valid_steps
 from serjax.models.encoder import EncoderOutput
+from serjax.models.fusion import Opinion
 from serjax.models.noise import Dropout, Rows
 
 Lengths = Int[Array, " batch"]
-Logits = Float[Array, "batch label"]
 Moments = Float[Array, "batch segment moment layer width"]
 Total = Callable[[Any], Any]  # sums a tree over the devices that share a batch
 
@@ -94,7 +94,7 @@ class AttentiveHead(nn.Module):
     @nn.compact
     def __call__(
         self, moments: Moments, lengths: Lengths, rows: Rows, total: Total | None
-    ) -> Logits:
+    ) -> Opinion:
         batch, segments, _, layers, width = moments.shape
         valid = valid_steps(lengths, segments)
         moments = jnp.where(valid[..., None, None, None], moments, 0)
@@ -121,7 +121,7 @@ class AttentiveHead(nn.Module):
         # The scaling makes one learning rate suit encoders of any width and depth.
         features = jnp.concatenate([x / math.sqrt(x.shape[1]) for x in paths], axis=1)
         features = Dropout(self.config.dropout)(features, rows)
-        return nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features)
+        return Opinion(features, nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features))
 
 
 def _pool(
@@ -148,13 +148,13 @@ class BiLstmHead(nn.Module):
     @nn.compact
     def __call__(
         self, x: Float[Array, "batch time width"], lengths: Lengths, rows: Rows, total: Total | None
-    ) -> Logits:
+    ) -> Opinion:
         valid = valid_steps(lengths, x.shape[1])[..., None]
         x = Dropout(self.config.dropout)(jnp.where(valid, x, 0), rows)
         forward, backward = (nn.RNN(nn.OptimizedLSTMCell(self.config.units)) for _ in range(2))
         states: Any = nn.Bidirectional(forward, backward)(x, seq_lengths=lengths)
         mean = jnp.sum(states, axis=1, where=valid) / jnp.maximum(lengths, 1)[:, None]
-        return nn.Dense(self.labels)(mean)
+        return Opinion(mean, nn.Dense(self.labels)(mean))
 
 
 HEADS = {"attentive": AttentiveHead, "bilstm": BiLstmHead}

@@ -56,4 +56,5 @@ class TimeMask(nn.Module):
         starts = (draws < self.share / self.span) & valid_steps(lengths - self.span + 1, time)
         begun = jnp.cumsum(starts, axis=1)
         ended = jnp.pad(begun, ((0, 0), (self.span, 0)))[:, :time]
+        self.sow("intermediates", "hidden", begun > ended)
         return jnp.where((begun > ended)[..., None], embedding.astype(x.dtype), x)

@@ -30,7 +30,7 @@ def deal[Tree](tree: Tree, parts: int = 1) -> Tree:
     def split(x: np.ndarray, count: int, axis: int) -> np.ndarray:
         if short := -x.shape[axis] % count:
             x = np.pad(x, [(0, short * (i == axis)) for i in range(x.ndim)])
-        return x.reshape(*x.shape[:axis], count, -1, *x.shape[axis + 1 :])
+        return x.reshape(*x.shape[:axis], count, x.shape[axis] // count, *x.shape[axis + 1 :])
 
     return jax.tree.map(lambda x: split(split(x, parts, 0), devices, 1).swapaxes(0, 1), tree)
 

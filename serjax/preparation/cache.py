@@ -27,7 +27,7 @@ from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
 from serjax.records.order import bucket_sizes, whole_clip_plans
 from serjax.records.pipeline import batches
-from serjax.systems.recognition import System, digest
+from serjax.systems.recognition import System, digest, without_lexicon
 
 Examples = Int[np.ndarray, " examples"]
 Stages = tuple[str, ...] | None
@@ -58,8 +58,8 @@ def cached_copies(
     """The same for an altered copy of each clip, whose 16-bit `sounds` are at full scale."""
     original = audio_clips(records)
     rows = original.of(examples)
-    home = folder / _name("copies", records, examples, name)
-    audio = _open_or_fill(home, original.owners[rows], sounds)
+    home = folder / cache_name("copies", records, examples, name)
+    audio = open_or_fill(home, original.owners[rows], sounds)
     audio = dataclasses.replace(audio, gains=original.gains[rows])
     return _features(system, records, examples, folder, audio)
 
@@ -78,8 +78,8 @@ def _features(
         stage += ["trimmed"]
     if audio.files != records.shard_paths:
         stage += [audio.files[0].parent.name]  # which names the enhancer or the copies
-    name = _name("features", records, examples, system.frozen_digest, stage)
-    return _open_or_fill(folder / name, audio.owners[rows], _encode(system, audio, rows))
+    name = cache_name("features", records, examples, system.encoder_digest, stage)
+    return open_or_fill(folder / name, audio.owners[rows], _encode(system, audio, rows))
 
 
 def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> Iterator[Entry]:
@@ -88,7 +88,9 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
     )
     audio = _trimmed(audio, rows) if system.blueprint.model.trim else audio
     with progress_bar("Encoding", len(rows)) as advance:
-        for clips, (features, lengths) in _map_clips(stage, system.frozen, audio, rows, _BUCKETS):
+        for clips, (features, lengths) in map_clips(
+            stage, without_lexicon(system.frozen), audio, rows
+        ):
             for i, place in enumerate(np.searchsorted(rows, clips)):
                 yield place, features[i, : lengths[i]]
             advance(len(clips))
@@ -96,18 +98,18 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
 
 def _trimmed(audio: Clips, rows: Int[np.ndarray, " clips"]) -> Clips:
     offsets, lengths = audio.offsets.copy(), audio.lengths.copy()
-    for clips, (starts, kept) in _map_clips(lambda _, *x: sounding_span(*x), {}, audio, rows, 2):
+    for clips, (starts, kept) in map_clips(lambda _, *x: sounding_span(*x), {}, audio, rows, 2):
         offsets[clips] += starts[: len(clips)] * audio.step_bytes
         lengths[clips] = kept[: len(clips)]
     return dataclasses.replace(audio, offsets=offsets, lengths=lengths)
 
 
-def _map_clips(
+def map_clips(
     function: Callable[..., Any],
     shared: Any,
     audio: Clips,
     rows: Int[np.ndarray, " clips"],
-    buckets: int,
+    buckets: int = _BUCKETS,
 ) -> Iterator[tuple[Int[np.ndarray, " clips"], Any]]:
     """Each batch's rows, and `function(shared, waveforms, lengths)` from all devices."""
     mapped = parallel_rows(lambda shared, batch: function(shared, batch.values(), batch.lengths))
@@ -131,6 +133,9 @@ def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages
     def pieces() -> Iterator[Float[np.ndarray, " samples"]]:
         with progress_bar("Enhancing", len(examples)) as advance:
             for row, cut in zip(examples, cuts, strict=True):
+                if not records.lengths[row]:
+                    yield np.zeros(0, np.float32)
+                    continue
                 direction = None if np.isnan(records.directions[row]) else records.directions[row]
                 # With no direction, the training-free stages keep every talker.
                 array = None if stages and direction is None else records.array
@@ -140,16 +145,16 @@ def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages
                 advance(1)
 
     owners = np.repeat(examples, [len(cut) + 1 for cut in cuts])
-    name = _name("enhanced", records, examples, stages or digest(shipped_enhancer().variables))
-    return _open_or_fill(folder / name, owners, enumerate(pieces()))
+    name = cache_name("enhanced", records, examples, stages or digest(shipped_enhancer().variables))
+    return open_or_fill(folder / name, owners, enumerate(pieces()))
 
 
-def _name(kind: str, records: Records, examples: Examples, *settings: object) -> str:
+def cache_name(kind: str, records: Records, examples: Examples, *settings: object) -> str:
     facts = json.dumps([_VERSION, records.fingerprint, examples.tolist(), settings], sort_keys=True)
     return f"{kind}-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
 
 
-def _open_or_fill(
+def open_or_fill(
     folder: Path, owners: Int[np.ndarray, " clips"], entries: Iterator[Entry]
 ) -> Clips:
     """`entries` is lazy, and is consumed only if the cache is missing."""

@@ -15,7 +15,7 @@ from serjax.core.geometry import ArraySpec, Positions, microphone_tracks
 from serjax.core.machine import map_ahead, usable_cores
 from serjax.corpora.listing import Clip, Skip
 from serjax.media.audio import open_audio, resample
-from serjax.records.schema import Example, quantize
+from serjax.records.schema import Example, StoredAudio, no_audio, quantize
 
 MAX_MINUTES = 10
 _SILENT_RANGE = 1e-9
@@ -54,7 +54,7 @@ def _load_take(take: list[Clip], microphones: Microphones | None) -> Loaded:
     skips = []
     for clip in take:
         try:
-            audio = quantize(_read(clip, microphones))
+            audio = _stored(clip, microphones)
         except InputError as error:
             skips.append(Skip(clip.name, str(error).removeprefix(f"{clip.path}: ")))
             continue
@@ -70,6 +70,13 @@ def _load_take(take: list[Clip], microphones: Microphones | None) -> Loaded:
         )
         return Loaded(Example(audio, str(clip.path), *facts), clip.name, skips)
     return Loaded(None, take[0].name, skips)
+
+
+def _stored(clip: Clip, microphones: Microphones | None) -> StoredAudio:
+    if clip.has_sound:
+        return quantize(_read(clip, microphones))
+    channels = len(microphones.positions) if microphones else 1
+    return no_audio(f"{clip.split} {clip.path.name} {clip.text}", channels)
 
 
 def _read(clip: Clip, microphones: Microphones | None) -> Float32[np.ndarray, "channels samples"]:

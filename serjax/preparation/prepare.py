@@ -1,6 +1,7 @@
 """A corpus on disk to records."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 
 from etils import epath
@@ -11,7 +12,7 @@ from serjax.core.geometry import ArraySpec, load_array
 from serjax.core.progress import progress_bar
 from serjax.corpora import list_corpus
 from serjax.corpora.listing import Listing, Skip
-from serjax.preparation.clips import Microphones, load_takes
+from serjax.preparation.clips import Loaded, Microphones, load_takes
 from serjax.preparation.destination import replacing, require_replaceable
 from serjax.preparation.summary import Copies, Summary, describe_skips
 from serjax.records.index import open_records
@@ -26,10 +27,12 @@ def prepare(
     *,
     pattern: str | None = None,
     array: ArraySpec | None = None,
+    transcriber: str | None = None,
 ) -> Summary:
     """Writes a corpus's records to `out`. Earlier records there stay until the new are whole.
 
     Without `array`, each clip becomes the mean of its live channels; with it, its microphones.
+    `transcriber` names a CTC model, which gives words to the clips that have none.
     """
     source, out = Path(source).absolute(), Path(out).resolve()
     source = source.resolve() if ".." in source.parts else source
@@ -41,7 +44,12 @@ def prepare(
     with replacing(out) as folder:
         positions = microphones.positions if microphones else None
         writer = RecordsWriter(folder, kind, positions, listing.folds)
-        skips, written = _write(listing, writer, microphones)
+        takes = load_takes(listing.takes, microphones)
+        if transcriber:
+            from serjax.preparation.transcripts import transcribed  # which imports JAX
+
+            takes = transcribed(takes, transcriber, positions)
+        skips, written = _write(listing, takes, writer, microphones)
         duplicates = [copies for copies in written if len(copies.names) > 1]
         skips += [skip for copies in duplicates for skip in copies.skips()]
         conflicting = {number for number, copies in enumerate(written) if copies.conflicts}
@@ -53,13 +61,16 @@ def prepare(
 
 
 def _write(
-    listing: Listing, writer: RecordsWriter, microphones: Microphones | None
+    listing: Listing,
+    takes: Iterable[Loaded],
+    writer: RecordsWriter,
+    microphones: Microphones | None,
 ) -> tuple[list[Skip], list[Copies]]:
     """Writes each distinct audio once. Returns the skips, and the copies of each example."""
     skips = list(listing.skips)
     written: dict[tuple[str, str], Copies] = {}
     with progress_bar("Preparing", len(listing.takes)) as advance:
-        for loaded in load_takes(listing.takes, microphones):
+        for loaded in takes:
             skips += loaded.skips
             if example := loaded.example:
                 # One array recording heard from two directions is two talkers' examples.

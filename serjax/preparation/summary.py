@@ -52,6 +52,10 @@ class Summary:
         ]
         if any(records.splits):
             lines.append(f"Splits: {_counts(records.splits)}")
+        if mute := int((records.lengths == 0).sum()):
+            lines.append(f"Text alone, with no sound: {mute}")
+        if records.transcribed.any():
+            lines.append(f"Transcribed from speech: {records.transcribed.sum()}")
         if records.array is not None:
             lines.append(f"Channels: {records.channels}")
         if self.duplicates:

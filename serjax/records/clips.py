@@ -38,8 +38,10 @@ class Clips:
 
 
 def audio_clips(records: Records) -> Clips:
-    """The audio of single-channel records."""
-    edges = [piece_edges(length) for length in records.lengths.tolist()]
+    """The audio of single-channel records. An example with none has one empty row."""
+    edges = [
+        piece_edges(length) if length else np.zeros(2, int) for length in records.lengths.tolist()
+    ]
     owners = np.repeat(np.arange(len(records)), [len(bounds) - 1 for bounds in edges])
     starts = np.concatenate([bounds[:-1] for bounds in edges])
     dtype = np.dtype(SAMPLE_TYPE)
@@ -53,6 +55,13 @@ def audio_clips(records: Records) -> Clips:
         lengths=np.concatenate([bounds[1:] for bounds in edges]) - starts,
         gains=records.gains[owners] / FULL_SCALE,
     )
+
+
+def empty_clips(lengths: Column) -> Clips:
+    """A row for each record, with no values: for planning batches of what lies elsewhere."""
+    zeros = np.zeros_like(lengths)
+    owners, gains = np.arange(len(lengths)), np.ones(len(lengths), np.float32)
+    return Clips([], np.dtype(np.float32), (0,), owners, zeros, zeros, lengths, gains)
 
 
 def interleaved(parts: Sequence[Clips]) -> Clips:

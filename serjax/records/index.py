@@ -41,7 +41,8 @@ class Records:
     splits: Shaped[np.ndarray, " examples"]  # "", "train", "validation" or "test"
     directions: Float32[np.ndarray, " examples"]  # degrees, or NaN
     digests: Shaped[np.ndarray, " examples"]
-    lengths: Int[np.ndarray, " examples"]  # samples
+    lengths: Int[np.ndarray, " examples"]  # samples; zero for text alone
+    transcribed: Shaped[np.ndarray, " examples"]  # whether the text is from speech recognition
     gains: Float32[np.ndarray, " examples"]
     shards: Int[np.ndarray, " examples"]
     offsets: Int[np.ndarray, " examples"]  # of the audio's first byte in its shard
@@ -76,6 +77,7 @@ def open_records(path: epath.PathLike) -> Records:
             raise InputError(f"{file}: is missing or truncated; copy or prepare the records again")
     index = read_json(folder / INDEX_FILE)
     rows = index.pop("conditions", [])
+    index.setdefault("transcribed", [False] * len(index["paths"]))
     conditions = {k: np.array([row.get(k) for row in rows], float) for k in set().union(*rows)}
     columns = {name: np.array(cells, _COLUMN_TYPES.get(name)) for name, cells in index.items()}
     return Records(

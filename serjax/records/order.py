@@ -26,7 +26,7 @@ class Plan(NamedTuple):
 
 def bucket_sizes(lengths: Column, most: int) -> Int[np.ndarray, " buckets"]:
     """At most `most` padded lengths, each added where it saves the most padding."""
-    ordered = np.sort(lengths).astype(np.int64)
+    ordered = np.sort(np.maximum(lengths, 1)).astype(np.int64)
     sizes = ordered[-1:]
     while len(sizes) < most:
         bucket = np.searchsorted(sizes, ordered)

@@ -71,11 +71,11 @@ def read_batch(
     lengths = np.minimum(clips.lengths[plan.clips] - plan.starts, plan.size)
     offsets = clips.offsets[plan.clips] + plan.starts * clips.step_bytes
     shards = clips.shards[plan.clips]
-    for shard in np.unique(shards):
+    for shard in np.unique(shards) if clips.files else ():
         path = clips.files[shard]
         try:
             with path.open("rb", buffering=0) as file:
-                for row in np.flatnonzero(shards == shard):
+                for row in np.flatnonzero((shards == shard) & (lengths > 0)):
                     target = inputs[row, : lengths[row]]
                     file.seek(offsets[row])
                     if file.readinto(target.data) != target.nbytes:

@@ -43,11 +43,18 @@ class Example:
     split: str = ""
     direction: float = math.nan
     conditions: Mapping[str, float] = field(default_factory=dict)
+    transcribed: bool = False  # its text is from speech recognition
 
 
 def is_records_file(name: str) -> bool:
     named = (HEADER_FILE, INDEX_FILE, SKIPS_FILE, TFDS_INFO_FILE, "features.json")
     return name in named or name.startswith(SHARD_PREFIX)
+
+
+def no_audio(name: str, channels: int) -> StoredAudio:
+    """For an example that is text alone. The digest tells it from others with the same words."""
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32]
+    return StoredAudio(np.zeros((0, channels), SAMPLE_TYPE), 1.0, digest)
 
 
 def quantize(audio: Float32[np.ndarray, "channels samples"]) -> StoredAudio:

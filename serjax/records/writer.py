@@ -83,8 +83,9 @@ class RecordsWriter:
         columns = {name: [record.cells[name] for record in kept] for name in kept[0].cells}
         columns["shards"] = np.searchsorted(list(counts), [each.shard for each in kept]).tolist()
         columns["offsets"] = [record.start + record.audio_start for record in kept]
-        if not any(columns["conditions"]):
-            del columns["conditions"]
+        for name in ("conditions", "transcribed"):
+            if not any(columns[name]):
+                del columns[name]
         write_json(self._folder / INDEX_FILE, columns)
         sizes = {name: (self._folder / name).stat().st_size for name in [*shards, INDEX_FILE]}
         self._describe_to_tfds(list(counts.values()), sum(record.size for record in kept))
@@ -127,6 +128,7 @@ def _cells(example: Example) -> dict[str, Any]:
         "lengths": len(example.audio.samples),
         "gains": example.audio.gain,
         "conditions": dict(example.conditions),
+        "transcribed": example.transcribed,
     }
 
 
@@ -137,7 +139,7 @@ def _encode(example: Example, features: Any) -> tuple[bytes, int]:
     payload = features.serialize_example({**values, "direction": example.direction})
     length = struct.pack("<Q", len(payload))
     head = length + _checksum(length)
-    audio_start = len(head) + payload.index(example.audio.samples.data)
+    audio_start = len(head) + payload.index(example.audio.samples.tobytes())
     return b"".join((head, payload, _checksum(payload))), audio_start
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import jax
@@ -12,20 +13,31 @@ import pydantic
 from flax import traverse_util
 
 from serjax.core.audio import SAMPLE_RATE
-from serjax.models.emotion import CALIBRATION, EmotionModel, Freeze
+from serjax.core.batch import MaybeSentences
+from serjax.models.emotion import EmotionModel, Freeze, modalities
+from serjax.models.fusion import Fusion, FusionConfig
+from serjax.models.gcn import TextConfig, WordGcn
 from serjax.models.heads import HEADS, HeadConfig
 from serjax.models.transformer import Execution
 from serjax.systems.encoders import Architecture
+from serjax.text.lexicon import Lexicon
+from serjax.text.transcripts import Transcripts
 from serjax.weights.names import Params
 
 Variables = dict[str, Any]
 
+LEXICON = "lexicon"  # a collection that stays on the host
+
 
 @dataclasses.dataclass(frozen=True)
-class ModelConfig(Execution):
-    """The `model` section of a config."""
-
+class EncoderConfig(Execution):
     depth: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0  # the share of the encoder's layers
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig(EncoderConfig):
+    """The `model` section of a recogniser's config."""
+
     freeze: Freeze = "front"
     trim: bool = False  # the silence at both ends
     calibrate: bool = False
@@ -36,31 +48,54 @@ class Blueprint:
     """All that it takes to build a recogniser again, but its weights."""
 
     labels: tuple[str, ...]
-    encoder: Architecture
+    encoder: Architecture | None
     model: ModelConfig
     head: HeadConfig
+    text: TextConfig | None = None
+    fusion: FusionConfig = dataclasses.field(default_factory=FusionConfig)
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return modalities(self.encoder, self.text)
 
     def module(self) -> EmotionModel:
-        head: Any = HEADS[self.head.kind](self.head, len(self.labels))
-        config = self.model
-        encoder = self.encoder.module(config)
-        return EmotionModel(encoder, head, config.freeze, config.trim, config.calibrate)
+        config, count = self.model, len(self.labels)
+        head: Any = self.encoder and HEADS[self.head.kind](self.head, count)
+        encoder = self.encoder and self.encoder.module(config)
+        text = WordGcn(self.text, count) if self.text else None
+        fusion = Fusion(self.fusion) if len(self.modalities) > 1 else None
+        return EmotionModel(
+            encoder, head, config.freeze, config.trim, config.calibrate, text, fusion
+        )
 
-    def initialise(self, encoder: Params, seed: int) -> Variables:
-        """All variables: the given encoder's, and a new head's."""
-        model = self.module()
+    def initialise(self, encoder: Params, seed: int, lexicon: Lexicon | None = None) -> Variables:
+        """All variables: the given encoder's and lexicon's, and new ones for the rest."""
+        model: Any = self.module()
 
         def head_inputs(params: Params) -> Any:
-            encoded: Any = model.encoder.apply({"params": params}, jnp.zeros((1, SAMPLE_RATE)))
+            encoded = model.encoder.apply({"params": params}, jnp.zeros((1, SAMPLE_RATE)))
             return model.head.summarise(encoded)
 
-        zeros = [np.zeros(x.shape, x.dtype) for x in jax.eval_shape(head_inputs, encoder)]
-        head = jax.jit(model.head.init)(jax.random.key(seed), *zeros, None, None)
-        variables = {collection: {"head": tree} for collection, tree in head.items()}
-        variables["params"]["encoder"] = encoder
-        if self.model.calibrate:
-            variables[CALIBRATION] = {"temperature": {"value": np.ones((), np.float32)}}
-        return variables
+        shapes = jax.eval_shape(head_inputs, encoder) if self.encoder else (np.zeros(1),) * 2
+        above = dataclasses.replace(self, model=dataclasses.replace(self.model, freeze="encoder"))
+        start = jax.jit(functools.partial(above.module().init, method="classify"))
+        zeros = [np.zeros(x.shape, x.dtype) for x in shapes]
+        variables = dict(start(jax.random.key(seed), *zeros, self.sentence(lexicon, "")))
+        if self.encoder:
+            variables["params"]["encoder"] = encoder
+        return variables | ({LEXICON: lexicon.arrays()} if lexicon else {})
+
+    def transcripts(
+        self, lexicon: Lexicon, texts: Sequence[str], names: Sequence[str]
+    ) -> Transcripts:
+        fourier = self.text is not None and self.text.filter == "fourier" and self.text.edges
+        return Transcripts(lexicon, texts, names, fourier)
+
+    def sentence(self, lexicon: Lexicon | None, text: str) -> MaybeSentences:
+        """A batch of one, if the model reads words."""
+        if lexicon is None:
+            return ()
+        return self.transcripts(lexicon, [text], ["the text"]).batch(np.arange(1), 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +108,7 @@ class System:
 
     @classmethod
     def part(cls, blueprint: Blueprint, variables: Variables) -> "System":
-        prefix = _FROZEN_PATHS[blueprint.model.freeze]
+        prefix = (f"{LEXICON}/", *_FROZEN_PATHS[blueprint.model.freeze])
         flat = traverse_util.flatten_dict(variables, sep="/")
         frozen = {path: value for path, value in flat.items() if path.startswith(prefix)}
         trained = {path: value for path, value in flat.items() if path not in frozen}
@@ -83,15 +118,33 @@ class System:
 
     @property
     def variables(self) -> Variables:
-        frozen, trained = map(traverse_util.flatten_dict, (self.frozen, self.trained))
-        return traverse_util.unflatten_dict(frozen | trained)
+        return merged(self.frozen, self.trained)
 
     @functools.cached_property
     def frozen_digest(self) -> str:
         return digest(self.frozen)
 
+    @functools.cached_property
+    def encoder_digest(self) -> str:
+        """Of its frozen part."""
+        return digest(without_lexicon(self.frozen)) if self.lexicon else self.frozen_digest
+
+    @functools.cached_property
+    def lexicon(self) -> Lexicon | None:
+        variables = self.frozen | self.trained
+        return Lexicon.from_arrays(variables[LEXICON]) if LEXICON in variables else None
+
 
 _FROZEN_PATHS = {"encoder": ("params/encoder/",), "front": ("params/encoder/front/",), "none": ()}
+
+
+def merged(first: Variables, second: Variables) -> Variables:
+    flat = traverse_util.flatten_dict(first) | traverse_util.flatten_dict(second)
+    return traverse_util.unflatten_dict(flat)
+
+
+def without_lexicon(variables: Variables) -> Variables:
+    return {name: tree for name, tree in variables.items() if name != LEXICON}
 
 
 def digest(variables: Variables) -> str:

@@ -14,14 +14,15 @@ class TrainConfig(Section):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: Positive = 1e-3
     encoder_learning_rate: NonNegative = 5e-5
+    text_learning_rate: Positive | None = None  # None is `learning_rate`
     weight_decay: NonNegative = 0.01
     clip_norm: Positive | None = 1.0
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     warmup: Probability = 0.1
-    class_weights: Literal["balanced", "none"] = "balanced"
+    class_weights: Literal["balanced", "root", "none"] = "balanced"
     label_smoothing: Probability = 0.0
     evaluations: Count = 10
-    monitor: Literal["loss", "ua"] = "loss"
+    monitor: Literal["loss", "ua", "weighted_f1"] = "loss"
     patience: Count | None = None
     refit: bool = False
     final: bool = True

@@ -21,8 +21,11 @@ def schedule(config: TrainConfig) -> optax.Schedule:
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """Parameters under `encoder` have their own learning rate. Only kernels decay."""
+    """Parameters under `encoder` and `text` have their own learning rates. Only kernels decay."""
     share = schedule(config)
+    rates = {"encoder": config.encoder_learning_rate, "other": config.learning_rate}
+    if config.text_learning_rate:
+        rates["text"] = config.text_learning_rate
 
     def descend(rate: float) -> optax.GradientTransformation:
         return optax.scale_by_learning_rate(lambda step: rate * share(step))
@@ -35,10 +38,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
         optax.scale_by_adam() if config.optimizer == "adamw" else optax.identity(),
         optax.add_decayed_weights(config.weight_decay, kernels),
         optax.partition(
-            {
-                "encoder": descend(config.encoder_learning_rate),
-                "other": descend(config.learning_rate),
-            },
-            lambda params: {name: "encoder" if name == "encoder" else "other" for name in params},
+            {name: descend(rate) for name, rate in rates.items()},
+            lambda params: {name: name if name in rates else "other" for name in params},
         ),
     )

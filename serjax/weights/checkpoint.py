@@ -33,6 +33,9 @@ class Checkpoint:
     def settings(self) -> dict[str, Any]:
         return read_json(self._require("config.json"))
 
+    def vocabulary(self) -> dict[str, int]:
+        return read_json(self._require("vocab.json"))
+
     def supported_settings(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
         """The preprocessor's too. `fixed` has the only value that is built for some keys."""
         path = self._find("preprocessor_config.json")

@@ -11,6 +11,7 @@ _SCORES = {
         "stoi": "STOI",
         "mixture_stoi": "Mixture's",
     },
+    **{"unit_accuracy": "Unit accuracy", "commonest_unit": "Commonest unit's"},
 }
 
 
@@ -21,12 +22,16 @@ def _plain(entry: dict[str, Any], key: str) -> str:
 def score_rows(
     metrics: dict[str, Any], cell: Callable[[Any, str], str] = _plain
 ) -> list[list[str]]:
-    """A header, a row a fold, and the pooled row."""
+    """A header, a row a fold, the pooled row, and a row for each of several modalities."""
     keys = [key for key in _SCORES if key in metrics]
     rows = [["Fold", "Speakers", "Examples", *map(_SCORES.__getitem__, keys)]]
     for entry in [*metrics["folds"], metrics | {"fold": "pooled"}]:
         counts = [str(len(entry["speakers"])), str(entry["examples"])]
         rows.append([entry["fold"], *counts, *(cell(entry, key) for key in keys)])
+    for name, entry in metrics.get("modalities", {}).items():
+        rows.append(
+            [f"{name} alone", "", str(entry["examples"]), *(_plain(entry, x) for x in keys)]
+        )
     return rows
 
 
@@ -44,6 +49,9 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         lines.append(f"{unscored} mixtures have too little of the talker to be scored.")
     if front_end := metrics.get("front_end"):
         lines.append(f"The front-end before the model: {front_end}.")
+    if kinds := metrics.get("transcripts"):
+        counts = " and ".join(f"{count} from {kind}" for kind, count in kinds.items())
+        lines.append(f"The test transcripts: {counts}.")
     if shared := metrics.get("shared_speakers"):
         lines.append(f"The official split also trains on {len(shared)} of its test speakers.")
     if share := metrics.get("repeated_transcripts"):

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-import flax.linen as nn
-
+from serjax.models.emotion import EmotionModel
 from serjax.training.config import TrainConfig
 from serjax.training.step import Task
 from serjax.training.tasks.emotion import EmotionTask
 
-TASKS: dict[str, Callable[[nn.Module, TrainConfig], Task]] = {"emotion": EmotionTask}
+TASKS: dict[str, Callable[[EmotionModel, TrainConfig], Task]] = {"emotion": EmotionTask}

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-import flax.linen as nn
 import jax
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from serjax.core.batch import Batch
+from serjax.models.emotion import EmotionModel
 from serjax.parallel.devices import global_sum
 from serjax.training.config import TrainConfig
 from serjax.training.step import Variables
@@ -15,24 +15,28 @@ from serjax.training.step import Variables
 
 @dataclasses.dataclass(frozen=True)
 class EmotionTask:
-    model: nn.Module  # an `EmotionModel`
+    model: EmotionModel
     config: TrainConfig
 
     def measure(
         self, variables: Variables, batch: Batch, rows: Int[Array, " batch"], key: PRNGKeyArray
     ) -> tuple[dict[str, Float[Array, " batch"]], Variables]:
-        logits, changed = self.model.apply(
+        verdict, changed = self.model.apply(
             variables,
             batch.values(),
             batch.lengths,
+            batch.sentences,
             rows,
             global_sum,
             method="classify",
             rngs={"dropout": key},
             mutable="statistics",
         )
-        targets = jax.nn.one_hot(batch.labels, logits.shape[-1])
-        loss = optax.softmax_cross_entropy(
-            logits, optax.smooth_labels(targets, self.config.label_smoothing)
-        )
-        return {"loss": loss, "accuracy": logits.argmax(-1) == batch.labels}, dict(changed)
+        one_hot = jax.nn.one_hot(batch.labels, verdict.logits.shape[-1])
+        targets = optax.smooth_labels(one_hot, self.config.label_smoothing)
+        loss = optax.softmax_cross_entropy(verdict.logits, targets)
+        if fusion := self.model.fusion:
+            # Each modality learns by itself, so that it can stand alone.
+            own = optax.softmax_cross_entropy(verdict.parts, targets[:, None])
+            loss = loss * (fusion.config.kind == "features") + (own * verdict.present).sum(axis=1)
+        return {"loss": loss, "accuracy": verdict.logits.argmax(-1) == batch.labels}, dict(changed)

@@ -1,0 +1,2 @@
+# IEMOCAP's four classes and session folds. Needs data.records=IEMOCAP_RECORDS.
+base: ../thesis/hubert.yaml

@@ -1,0 +1,2 @@
+# Needs data.records=RAVDESS_RECORDS.
+base: [../thesis/fused.yaml, thesis_hubert.yaml]

@@ -1,0 +1,4 @@
+# Needs data.records=RAVDESS_RECORDS.
+base: ../thesis/hubert.yaml
+data:
+  labels: [angry, happy, neutral, sad]

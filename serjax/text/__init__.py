@@ -1,0 +1,1 @@
+"""Words: tokens, their vectors, and the graph of a sentence."""

@@ -6,7 +6,12 @@ import pytest
 
 from serjax.core.config import load_config, to_plain
 from serjax.core.errors import InputError
-from serjax.experiments.config import Config, EnhancementConfig, load_training_config
+from serjax.experiments.config import (
+    Config,
+    EnhancementConfig,
+    PretrainingConfig,
+    load_training_config,
+)
 
 ROOT = Path(__file__).parents[1]
 PLAIN = "data:\n  records: r\ntrain:\n  steps: 7\n  learning_rate: 0.0001\n  refit: true\n"
@@ -94,9 +99,11 @@ def test_mistakes_are_named(load, text, overrides, message):
         load(text, *overrides)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda x: f"{x.parent.name}/{x.name}"
+)
 def test_the_recipes_need_only_their_data(path):
-    noise = ["data.noise=n"] * ("task: enhancement" in path.read_text())
+    noise = ["data.noise=n"] * ("data.noise=" in path.read_text())
     assert load_training_config(path, ["data.records=r", *noise]).data.records == "r"
 
 
@@ -104,12 +111,36 @@ def test_the_manual_lists_every_key_with_its_default():
     manual = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `([\w.]+)` \| `([^`]+)` \|", manual, re.MULTILINE))
     required, known = ["data.records=r", "data.noise=n"], set()
-    for kind, given in [(Config, required[:1]), (EnhancementConfig, required)]:
+    for kind, given in [
+        (Config, required[:1]),
+        (EnhancementConfig, required),
+        (PretrainingConfig, required[:1]),
+    ]:
         defaults, keys = load_config(kind, None, given), []
         for name, value in vars(defaults).items():
             section = dataclasses.is_dataclass(value)
             keys += [f"{name}.{key}" for key in vars(value)] if section else [name]
-        stated = [f"{key}={listed[key]}" for key in keys if key in listed and key != "task"]
+        own = ["task", *["model.time_mask"] * (kind is PretrainingConfig)]
+        stated = [f"{key}={listed[key]}" for key in keys if key in listed and key not in own]
         assert load_config(kind, None, given + stated) == defaults
         known.update(keys)
     assert {*listed, "data.records", "data.noise"} == known
+
+
+def test_a_config_builds_on_its_bases_in_order(tmp_path):
+    (tmp_path / "under").mkdir()
+    (tmp_path / "a.yaml").write_text("seed: 1\ntrain: {steps: 5, batch_size: 7}\ndata.records: r")
+    (tmp_path / "b.yaml").write_text("train.steps: 6\nhead: {views: 3}")
+    (top := tmp_path / "under" / "c.yaml").write_text(
+        "base: [../a.yaml, ../b.yaml]\nseed: 2\nhead:"
+    )
+    config = load_training_config(top, ["train.warmup=0"])
+    assert (config.seed, config.train.steps, config.train.batch_size, config.head.views) == (
+        2,
+        6,
+        7,
+        3,
+    )
+    (tmp_path / "b.yaml").write_text("base: under/c.yaml")
+    with pytest.raises(InputError, match=r"c\.yaml: is its own base"):
+        load_training_config(top)

@@ -9,6 +9,7 @@ import safetensors.numpy
 
 import serjax
 from tests import recipes
+from tests.checkpoints import write_tiny_checkpoint
 from tests.recipes import utterance
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -50,3 +51,19 @@ def test_fetch_needs_no_records_and_checks_the_model(run, tiny_encoder, tmp_path
     assert "needs no download" in run("fetch", "c.yaml", "task=enhancement")[1]
     status, _, errors = run("fetch", "c.yaml", f"encoder={tmp_path}")
     assert status == 1 and "has no config.json" in errors
+
+
+def test_a_small_export_names_its_encoder_and_refuses_another(
+    run, tiny_recipe, tmp_path, monkeypatch
+):
+    encoder = write_tiny_checkpoint(tmp_path / "encoder", seed=5)
+    recipes.train(tiny_recipe, tmp_path / "run", f"encoder={encoder}", fold=1)
+    assert run("export", "run/fold-1", "--out", "model", "--small")[0] == 0
+    assert not any("encoder" in x for x in safetensors.numpy.load_file("model/model.safetensors"))
+    assert run("fetch", "model")[1] == f"Ready: {encoder}\n"
+    write_tiny_checkpoint(encoder, seed=6)
+    original, small = map(serjax.Recognizer.load, ("run/fold-1", "model"))
+    assert small.predict(utterance("sad"), 16_000) == original.predict(utterance("sad"), 16_000)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "elsewhere"))
+    with pytest.raises(serjax.InputError, match="not those that the model was trained on"):
+        serjax.Recognizer.load("model")

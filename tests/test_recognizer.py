@@ -7,9 +7,12 @@ import pytest
 import serjax
 from serjax import InputError, Recognizer
 from serjax.core.silence import is_silent
+from serjax.inference.enhancer import Enhancer
 from serjax.media.audio import read_audio, resample
+from serjax.media.recording import Recording
 from tests import recipes, rooms
 from tests.recipes import PITCHES, utterance
+from tests.sounds import save
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -111,3 +114,17 @@ def test_many_lengths_compile_few_programs(tiny_run, caplog):
         for samples in np.random.default_rng(0).integers(1000, 32_000, 200):
             recognizer.predict(clip[:samples], 16_000)
     assert sum(record.getMessage().startswith("Compiling") for record in caplog.records) == 3
+
+
+def test_files_in_batches_get_what_each_gets_alone(recognizer, tmp_path):
+    """Enough of one length to fill a batch, between others and a bad one."""
+    labels, lengths = list(PITCHES) * 14, [0.5] * 35 + [1.5] * 7
+    lengths = np.random.default_rng(0).permutation(lengths)
+    for number, (label, seconds) in enumerate(zip(labels, lengths, strict=True)):
+        save(tmp_path / f"{number}.wav", utterance(label, number, seconds))
+    (tmp_path / "7.wav").write_bytes(b"broken")
+    paths = [tmp_path / f"{number}.wav" for number in range(42)]
+    results = recognizer.predict_recordings([Recording((x,)) for x in paths], Enhancer.of())
+    assert isinstance(results.pop(7), InputError)
+    alone = [recognizer.predict(*read_audio(path)) for path in paths if path.name != "7.wav"]
+    np.testing.assert_allclose([*map(scores, results)], [*map(scores, alone)], atol=1e-3)

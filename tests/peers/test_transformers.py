@@ -10,7 +10,9 @@ import pytest
 
 from benchmarks import parity
 from serjax import InputError, Recognizer, load_encoder
+from serjax.core.shipped import WAV2VEC2
 from serjax.inference.export import export
+from serjax.inference.transcription import Transcriber
 from serjax.media.audio import read_audio, resample
 from serjax.models import wavlm
 from serjax.weights.torch_file import read_torch_file
@@ -233,3 +235,19 @@ def test_published_weights_on_real_speech(real_data, name, states):
     errors = parity.compare(name, [resample(audio[0], rate, 16_000)])
     assert len(errors) >= states
     assert all(row.passed for row in errors.values()), parity.report(errors)
+
+
+def test_transcripts_are_those_of_transformers(real_data, torch):
+    import transformers
+
+    processor = transformers.Wav2Vec2Processor.from_pretrained(WAV2VEC2)
+    model = transformers.Wav2Vec2ForCTC.from_pretrained(WAV2VEC2).eval()
+    paths = sorted(real_data.glob("ravdess/*/*.flac"))[::240]
+    paths += sorted(real_data.glob("crema-d/*.opus"))[::1100]
+    clips, expected = [resample(*read_audio(path), 16_000)[0] for path in paths], []
+    for clip in clips:
+        with torch.inference_mode():
+            logits = model(**processor(clip, sampling_rate=16_000, return_tensors="pt")).logits
+        expected += processor.batch_decode(logits.argmax(-1))
+    assert Transcriber(WAV2VEC2).each(clips) == [" ".join(text.split()) for text in expected]
+    assert "BY THE DOOR" in expected[0]

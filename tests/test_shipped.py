@@ -21,7 +21,7 @@ from serjax.inference.loading import SHIPPED_RECOGNIZER, load_system
 from serjax.media.audio import read_audio
 
 ROOT = Path(__file__).parents[1]
-TEST_ACTORS = ["1004", "1010", "1016", "1022", "1028", "1034", "1046", "1052", "1058", "1064", "1076", "1088"]
+TEST_ACTORS = [str(1000 + x) for x in (4, 10, 16, 22, 28, 34, 46, 52, 58, 64, 76, 88)]
 
 
 def test_it_has_its_shapes_and_never_heard_the_test_actors():

@@ -39,6 +39,7 @@ FORMS = {
         ("I can\u2019t, it\x92s OK?!", "i ca n't , it 's ok ? !"),
         ("Well\u2026 'quoted' re-do", "well ... quoted re - do"),
         ("WE'RE  Cafe\u0301s\t\u041c\u0438\u0440", "we 're caf\xe9s \u043c\u0438\u0440"),
+        ("मैं खुश हूँ!", "मैं खुश हूँ !"),
         ("  ", ""),
     ],
 )
@@ -108,7 +109,7 @@ def test_a_name_goes_to_gensim(monkeypatch):
 def test_the_lexicon_keeps_the_corpus_and_the_commonest_others(tmp_path):
     (tmp_path / "v").write_bytes(GLOVE)
     texts = [["42", "oh", "once"], ["oh", "!"]]
-    gathered = Lexicon.gather(load_vectors(str(tmp_path / "v")), texts, others=1)
+    gathered = Lexicon.gather(load_vectors(str(tmp_path / "v")), texts, others=1, learned=9)
     lexicon = Lexicon.from_arrays(gathered.arrays())
     numbers = lexicon.number("The 42! Oh once café")
     assert (numbers == UNKNOWN).tolist() == [False] * 4 + [True] * 2

@@ -77,7 +77,7 @@ def test_learned_fusion_beats_both_halves(fused):
     metrics = json.loads((fused / "metrics.json").read_text())
     assert_fusion_beats_both(metrics)
     assert metrics["transcripts"] == {"the corpus": 192}
-    assert "192 from the corpus" in (fused / "report.html").read_text()
+    assert "the corpus (192)" in (fused / "report.html").read_text()
     assert evaluate(fused)[0]["modalities"] == metrics["modalities"]
 
 
@@ -156,7 +156,7 @@ def test_ctc_joins_repeats_before_it_drops_blanks(transcriber, tiny_encoder):
 
 @pytest.fixture(scope="module")
 def meld(tmp_path_factory):
-    """The same lines and clip names in each split. Only the test split has a clip."""
+    """The same lines and clip names in each split. Few lines have a clip."""
     folder = tmp_path_factory.mktemp("meld")
     header = "Sr No.,Utterance,Speaker,Emotion,Sentiment,Dialogue_ID,Utterance_ID\n"
     lines = [("Yes, it is!", "joy"), ("No\u2026", "anger"), ("Well no", "anger"), ("So yes", "joy")]
@@ -166,6 +166,7 @@ def meld(tmp_path_factory):
             header + "".join(rows) + "9,Hm,Ross,odd,,1,0\n", "utf-8"
         )
     save(folder / "output_repeated_splits_test" / "dia0_utt1.wav", utterance("angry"))
+    save(folder / "train_splits" / "dia0_utt1.wav", utterance("angry", 1))
     (folder / "output_repeated_splits_test" / "dia0_utt2.mp4").write_bytes(b"broken")
     return prepare("meld", folder, tmp_path_factory.mktemp("records") / "meld")
 
@@ -174,7 +175,7 @@ def test_meld_keeps_every_line_with_or_without_its_clip(meld):
     records = meld.records
     assert records.splits.tolist() == ["train"] * 4 + ["validation"] * 4 + ["test"] * 4
     assert records.labels[:2].tolist() == ["happy", "angry"]
-    assert np.flatnonzero(records.lengths).tolist() == [9]
+    assert np.flatnonzero(records.lengths).tolist() == [1, 9]
     assert len(meld.skips) == 4
 
 
@@ -197,7 +198,31 @@ def test_a_recipe_that_the_records_cannot_feed_is_refused(tiny_recipe, meld, tmp
         recipes.train(tiny_recipe, tmp_path / "run", f"text.vectors={vectors}")
     with pytest.raises(InputError, match=r"add text\.vectors"):
         recipes.train(tiny_recipe, tmp_path / "run", "encoder=null")
-    with pytest.raises(InputError, match="needs both train and test"):
-        recipes.train(
-            tiny_recipe, tmp_path / "run", f"data.records={meld.records.folder}", "data.folds=null"
-        )
+    (tmp_path / "other.txt").write_text("oui 1 2\n")
+    with pytest.raises(InputError, match="has vectors for only 0 of the 16 words"):
+        keys = (f"data.records={meld.records.folder}", f"text.vectors={tmp_path / 'other.txt'}")
+        recipes.train(tiny_recipe, tmp_path / "run", *keys, "data.folds=null")
+
+
+def test_a_start_on_an_official_split_keeps_its_gcn_only_with_the_same_vectors(
+    tiny_recipe, tiny_records, meld, tmp_path
+):
+    vectors, first = write_vectors(tmp_path / "vectors.txt"), tmp_path / "first"
+    keys = (*TEXT, f"data.records={meld.records.folder}", "data.folds=null", "encoder=null")
+    keys += (f"text.vectors={vectors}",)
+    recipes.train(tiny_recipe, first, *keys)
+    with pytest.raises(InputError, match="was trained on Ross"):
+        recipes.train(tiny_recipe, tmp_path / "leak", *keys, f"init={first / 'final'}")
+    with pytest.raises(InputError, match="has no transcripts"):
+        evaluate(first, tiny_records)
+
+    def classifier(name):
+        still = ("train.steps=1", "train.text_learning_rate=1e-9", "train.final=false")
+        recipes.train(tiny_recipe, tmp_path / name, *keys, *still, f"init={first}")
+        return load_system(tmp_path / name / "fold-1").trained["params"]["text"]["Dense_0"][
+            "kernel"
+        ]
+
+    assert np.abs(classifier("same")).max() > 0.01
+    vectors.write_text(vectors.read_text().replace("0.", "1."))
+    assert np.abs(classifier("other")).max() < 1e-6

@@ -56,7 +56,8 @@ def print_predictions(
         for entry in entries:
             first = cells({"label": "(error)"} | entry, keys)
             lines.append([*first, *numbers(entry, None, 2), *cells(entry, words[:1])])
-            for name in several if entry.get("probabilities") else ():
+            lacking = recognizer.modalities if entry.get("modalities") == {} else ()
+            for name in (several or lacking) if entry.get("probabilities") else ():
                 scores = entry["modalities"].get(name, {})
                 own = {
                     "path": f"  {name} alone",

@@ -32,6 +32,9 @@ def predict(
     text: Annotated[
         str | None, Option(help="What was said, for a model that reads words. It needs no file.")
     ] = None,
+    transcriber: Annotated[
+        str | None, Option(help="A CTC model, in place of the model's own.")
+    ] = None,
     timeline: Annotated[bool, Option("--timeline", help="Give a row for every 2 s.")] = False,
     plot: Annotated[
         Path | None, Option(help="Draw the timeline in a PNG, SVG or PDF file.")
@@ -58,7 +61,7 @@ def predict(
     from serjax.systems.front_end import STAGES
 
     files = [path for given in files for path in (_inside(given) if given.is_dir() else [given])]
-    recordings = [] if live else options.recordings(files, channels, per_microphone)
+    recordings = [] if live or not files else options.recordings(files, channels, per_microphone)
     if text is not None and (live or timeline or len(recordings) > 1):
         raise InputError("--text is the words of one whole recording; leave it out to transcribe")
     if plot:
@@ -66,7 +69,7 @@ def predict(
     names = [] if enhancer == "none" else (enhancer or "").split(",")
     stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
     front_end = Enhancer.of(array, direction, stages, run, notify, forced=False)
-    recognizer = Recognizer.load(model)
+    recognizer = Recognizer.load(model, transcriber)
     if text is not None and "text" not in recognizer.modalities:
         if not recordings:
             raise InputError(f"{model or 'the shipped recogniser'}: reads no words; name a file")

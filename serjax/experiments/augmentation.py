@@ -18,7 +18,7 @@ from serjax.core.progress import progress_bar
 from serjax.core.scenes import Room
 from serjax.dsp.mixing import Mixture
 from serjax.experiments.config import Config
-from serjax.experiments.heard import Heard, familiar_speakers, read_heard
+from serjax.experiments.heard import Heard, leaked_speakers, read_heard
 from serjax.experiments.simulation import fixed_mixtures
 from serjax.experiments.splits import Examples, Fold
 from serjax.experiments.stages import Stages
@@ -47,8 +47,7 @@ class Augmentation:
         self.heard: Heard = read_heard(SHIPPED_ENHANCER) if config.augment.enhanced else {}
 
     def check(self, fold: Fold) -> None:
-        tested = self._records.speakers[fold.test].tolist()
-        if leaked := familiar_speakers(self.heard, self._records).intersection(tested):
+        if leaked := leaked_speakers(self.heard, self._records, fold):
             raise InputError(
                 f"the shipped enhancer was trained on {name_some(sorted(leaked))}, whom fold "
                 f"{fold.number} tests. Test other speakers, or set augment.enhanced=0"
@@ -69,6 +68,7 @@ class Augmentation:
             to_plain(config.mixing),
             config.augment.enhanced,
         ]
+        examples = examples[self._records.lengths[examples] > 0]
         clips = audio.of(examples)
         for number in range(config.augment.copies):
             sounds = self._sounds(examples, clips, number)

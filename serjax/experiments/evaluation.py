@@ -89,6 +89,8 @@ def _with_shared_labels(records: Records, labels: list[str], config: Config) -> 
     if len(shared := [label for label in labels if label in names]) < 2:
         raise InputError(f"{records.folder}: has fewer than two of the labels {name_some(labels)}")
     selection = Selection.of(records, shared, config.data.merge or {})
+    if config.encoder is None:
+        selection.require_text()
     return selection if config.text.vectors else selection.with_sound()
 
 

@@ -8,6 +8,7 @@ from serjax.core.config import read_values
 from serjax.core.shipped import find_config
 from serjax.experiments.config import Config, EnhancementConfig, config_kind, load_training_config
 from serjax.inference.loading import SHIPPED_RECOGNIZER, load_system
+from serjax.runs.layout import MODEL_FILE
 from serjax.runs.models import describe_model, find_model
 from serjax.systems.encoders import load_pretrained
 from serjax.systems.transcriber import CtcModel
@@ -27,7 +28,10 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
     unused = ["data.records=unused", *["data.noise=unused"] * (kind is Config)]
     config: Any = load_training_config(path, [*unused, *overrides])
     ready = []
-    if config.encoder and not config.init:
+    earlier = _earlier_model(config.init)
+    if earlier and describe_model(earlier)["blueprint"].get("encoder"):
+        ready += _for_model(earlier)
+    elif config.encoder:
         load_pretrained(config.encoder, config.model.depth)
         ready.append(config.encoder)
     if kind is Config and config.text.vectors:
@@ -35,6 +39,12 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
         CtcModel(config.text.transcriber)
         ready += [config.text.vectors, config.text.transcriber]
     return list(dict.fromkeys(ready))
+
+
+def _earlier_model(init: str | None) -> Path | None:
+    """Any model of the run, which may not have been trained yet."""
+    found = (Path(init).expanduser().glob(x + MODEL_FILE) for x in ("", "*/")) if init else ()
+    return next((path.parent for paths in found for path in paths), None)
 
 
 def _for_model(folder: Path) -> list[str]:

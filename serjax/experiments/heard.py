@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Int
 
 from serjax.core.files import read_json, write_json
+from serjax.experiments.splits import Fold
 from serjax.records.index import Records
 from serjax.runs.layout import HEARD_FILE
 
@@ -47,3 +48,16 @@ def familiar_speakers(heard: Heard, records: Records) -> set[str]:
         digests += [clip for clips in speakers.values() for clip in clips]
     familiar = np.isin(records.speakers, list(names)) | np.isin(records.digests, digests)
     return set(records.speakers[familiar].tolist())
+
+
+def leaked_speakers(heard: Heard, records: Records, fold: Fold) -> set[str]:
+    """The fold's test speakers who were heard.
+
+    An official split may train on some of them itself. What the fold trains on is then no leak.
+    """
+    own = set(records.digests[fold.heard].tolist())
+    beyond = {
+        corpus: {name: clips for name, clips in speakers.items() if not own.issuperset(clips)}
+        for corpus, speakers in heard.items()
+    }
+    return familiar_speakers(beyond, records).intersection(records.speakers[fold.test].tolist())

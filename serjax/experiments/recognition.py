@@ -73,6 +73,8 @@ class RecognitionJob(Job):
         if fold and self._augmentation:
             self._augmentation.check(fold)
         config = self.config
+        if fold and config.encoder:
+            self.selection.require_sound(fold.train)
         weighs = len(config.modalities) > 1 and config.fusion.kind == "learned"
         if fold and (weighs or config.model.calibrate) and not len(fold.validation):
             raise InputError(

@@ -75,9 +75,8 @@ def _by_modality(
     found: dict[str, Any] = {}
     if TEXT in modalities:
         kinds = np.where(records.transcribed[examples], "speech recognition", "the corpus")
-        found["transcripts"] = dict(
-            collections.Counter(kinds[records.texts[examples] != ""].tolist())
-        )
+        kinds[records.texts[examples] == ""] = "none"
+        found["transcripts"] = dict(collections.Counter(kinds.tolist()))
     if len(modalities) > 1:
         found["modalities"], truth = {}, selection.targets[examples]
         scores = np.split(np.concatenate([part.scores for part in parts]), 1 + len(modalities), 1)

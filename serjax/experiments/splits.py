@@ -33,14 +33,24 @@ class Selection:
     def examples(self) -> Examples:
         return np.flatnonzero(self.targets >= 0)
 
-    def with_sound(self) -> "Selection":
-        """For a model that reads no words, which can make nothing of text alone."""
-        targets = np.where(self.records.lengths > 0, self.targets, -1)
-        if (targets < 0).all():
+    def require_text(self) -> None:
+        if not any(self.records.texts[self.examples]):
+            raise InputError(
+                f"{self.records.folder}: has no transcripts. Prepare it with --transcribe, or give "
+                "a manifest a text column"
+            )
+
+    def require_sound(self, examples: Examples) -> None:
+        if not self.records.lengths[examples].any():
             raise InputError(
                 f"{self.records.folder}: has text but no sound. Use a recipe for words alone, "
                 "such as configs/text.yaml"
             )
+
+    def with_sound(self) -> "Selection":
+        """For a model that reads no words, which can make nothing of text alone."""
+        self.require_sound(self.examples)
+        targets = np.where(self.records.lengths > 0, self.targets, -1)
         if mute := int(np.sum(targets != self.targets)):
             notify(f"{self.records.folder}: {mute} examples have no sound, and are left out")
         return dataclasses.replace(self, targets=targets)

@@ -5,9 +5,12 @@ import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from serjax.core.errors import InputError, name_some
+from serjax.core.progress import notify
 from serjax.experiments.config import Config
-from serjax.experiments.heard import Heard, familiar_speakers, read_heard
+from serjax.experiments.heard import Heard, familiar_speakers, leaked_speakers, read_heard
 from serjax.experiments.splits import Fold, Selection
 from serjax.inference.loading import load_adapted, load_system
 from serjax.runs.layout import FINAL, MODEL_FILE, RUN_FILE, fold_name
@@ -15,9 +18,12 @@ from serjax.runs.models import describe_model, find_model
 from serjax.systems.encoders import Architecture, load_pretrained
 from serjax.systems.recognition import LEXICON, Blueprint, System, Variables, digest
 from serjax.text.lexicon import Lexicon
-from serjax.text.tokens import tokenize
-from serjax.text.vectors import load_vectors
+from serjax.text.tokens import MARKS, tokenize
+from serjax.text.vectors import Vectors, load_vectors
+from serjax.weights.checkpoint import lasting_name
 from serjax.weights.names import Params
+
+_LEAST_COVERAGE = 0.2  # of a corpus's running words
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Origins:
         twin = run / fold_name(fold.number)
         twin_heard_them = (twin / MODEL_FILE).is_file() and self._familiar(twin)
         model = twin if twin_heard_them else find_model(run)
-        if leaked := self._familiar(model).intersection(self.selection.speakers(fold.test)):
+        if leaked := leaked_speakers(read_heard(model), self.selection.records, fold):
             raise InputError(
                 f"{model}: was trained on {name_some(sorted(leaked))}, whom fold {fold.number} "
                 "tests. Train it on the same folds, or on other speakers"
@@ -100,14 +106,22 @@ class Starts:
         return self._load(self.origins.of(fold))
 
     def _load_afresh(self, model: Path | None) -> Start:
-        config = self._config
-        text = dataclasses.replace(config.text, vectors=None) if config.text.vectors else None
+        config, text, lexicon = self._config, None, None
+        if config.text.vectors:
+            transcriber = lasting_name(config.text.transcriber)
+            text = dataclasses.replace(config.text, vectors=None, transcriber=transcriber)
+            lexicon = self._lexicon
         earlier = load_earlier(model, config.encoder, config.model.depth)
         sections = config.model, config.head, text, config.fusion
         blueprint = Blueprint(self._selection.labels, earlier.architecture, *sections)
         before = earlier.system
         kept = _parts_in_common(before.blueprint, blueprint) if before else []
-        lexicon = before.lexicon if before and "text" in kept else text and self._lexicon
+        if before and before.lexicon and "text" in kept:
+            old = before.lexicon
+            lexicon = Lexicon.looked_up(self._vectors, [*old.words, *self._lexicon.words])
+            if not np.array_equal(lexicon.vectors[: len(old.words)], old.vectors):
+                notify(f"{model}: read other word vectors, so the GCN starts afresh")
+                lexicon, kept = self._lexicon, [part for part in kept if part == "head"]
         variables: Variables = blueprint.initialise(earlier.encoder, config.seed, lexicon)
         for collection in ("params", "statistics"):
             found = before.variables.get(collection, {}) if before else {}
@@ -115,15 +129,24 @@ class Starts:
         return Start(System.part(blueprint, variables), earlier.heard)
 
     @functools.cached_property
+    def _vectors(self) -> Vectors:
+        return load_vectors(str(self._config.text.vectors))
+
+    @functools.cached_property
     def _lexicon(self) -> Lexicon:
+        """One for all folds. A split's test transcripts have no part in it."""
         config, records, rows = self._config.text, self._selection.records, self._selection.examples
+        self._selection.require_text()
+        rows = rows[records.splits[rows] != "test"]
         texts = list(map(tokenize, records.texts[rows], records.paths[rows]))
-        if not any(texts):
+        known = set(self._vectors.words)
+        found = [token in known for text in texts for token in text if token not in MARKS]
+        if sum(found) <= _LEAST_COVERAGE * len(found):
             raise InputError(
-                f"{records.folder}: has no transcripts. Prepare it with --transcribe, or give a "
-                "manifest a text column"
+                f"{config.vectors}: has vectors for only {sum(found)} of the {len(found)} words in "
+                f"{records.folder}. Choose vectors of its language"
             )
-        return Lexicon.gather(load_vectors(str(config.vectors)), texts, config.vocabulary)
+        return Lexicon.gather(self._vectors, texts, config.vocabulary, config.learned_words)
 
 
 def _parts_in_common(before: Blueprint, now: Blueprint) -> list[str]:

@@ -15,9 +15,10 @@ from serjax.core.files import filling, require_unused
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.inference.published import reference
 from serjax.runs.folder import Run
-from serjax.runs.layout import HEARD_FILE
+from serjax.runs.layout import HEARD_FILE, RUN_FILE
 from serjax.runs.models import StoredModel, describe_model, find_model, save_model
 from serjax.systems.recognition import System
+from serjax.weights.checkpoint import lasting_name
 
 PROGRAM_FILE = "program.jax"
 _PLATFORMS = ("cpu", "cuda", "tpu")
@@ -45,12 +46,13 @@ def export(run: Path, out: Path, small: bool = False) -> None:
 
 
 def _encoder_name(model: Path) -> str:
+    if not (model.resolve().parent / RUN_FILE).is_file():
+        raise InputError(f"{model}: --small needs the run that trained it, which names its encoder")
     config = Run(model.resolve().parent).description()["config"]
     reads = config.get("text", {}).get("vectors")
     if reads or config["init"] or config["model"]["freeze"] != "encoder":
         raise InputError(f"{model}: --small needs model.freeze=encoder, with no init and no text")
-    local = Path(config["encoder"]).expanduser()
-    return str(local.resolve()) if local.is_dir() else config["encoder"]
+    return lasting_name(config["encoder"])
 
 
 def _program(system: System) -> jax.export.Exported:

@@ -59,7 +59,7 @@ class _Piece(NamedTuple):
 class Recognizer:
     """A trained model behind the front-end."""
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, transcriber: str | None = None) -> None:
         blueprint = system.blueprint
         model: Any = blueprint.module()
         self.labels, self.modalities = blueprint.labels, blueprint.modalities
@@ -67,15 +67,21 @@ class Recognizer:
         variables = jax.device_put(without_lexicon(system.variables))
         self._score = functools.partial(probabilities, variables)
         self._sentence = functools.partial(blueprint.sentence, system.lexicon)
-        self._transcriber = when_needed(blueprint.text.transcriber) if blueprint.text else None
+        self._transcriber = blueprint.text and when_needed(
+            transcriber or blueprint.text.transcriber
+        )
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None = None) -> "Recognizer":
+    def load(
+        cls, path: str | os.PathLike[str] | None = None, transcriber: str | None = None
+    ) -> "Recognizer":
         """Loads a run's final fit, or the fold or export that `path` names.
 
-        With no path it is the shipped recogniser, whose encoder is downloaded once.
+        With no path it is the shipped recogniser, whose encoder is downloaded once. `transcriber`
+        names a CTC model in place of the one that a model of words was trained with.
         """
-        return cls(shipped_system() if path is None else load_system(Path(path).expanduser()))
+        system = shipped_system() if path is None else load_system(Path(path).expanduser())
+        return cls(system, transcriber)
 
     def predict(
         self,

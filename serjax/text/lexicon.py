@@ -20,12 +20,23 @@ class Lexicon:
     vectors: Float16[np.ndarray, "words width"]
 
     @classmethod
-    def gather(cls, source: Vectors, texts: Iterable[list[str]], others: int) -> "Lexicon":
-        """The words of `texts` that have a vector or recur, and the source's first `others`."""
-        places = {word: place for place, word in enumerate(source.words)}
+    def gather(
+        cls, source: Vectors, texts: Iterable[list[str]], others: int, learned: int = 0
+    ) -> "Lexicon":
+        """The words of `texts` that have a vector, and the source's first `others`.
+
+        A recurring word needs no vector if it is among the first `learned`, which train their own.
+        """
         counts = collections.Counter(token for text in texts for token in text)
-        spoken = [word for word, count in counts.most_common() if count > 1 or word in places]
-        words = list(dict.fromkeys(["", *MARKS, *spoken, *source.words[:others]]))
+        words, known = dict.fromkeys(["", *MARKS]), set(source.words)
+        for word, count in counts.most_common():
+            if word in known or (count > 1 and len(words) < learned):
+                words[word] = None
+        return cls.looked_up(source, [*words, *source.words[:others]])
+
+    @classmethod
+    def looked_up(cls, source: Vectors, words: Iterable[str]) -> "Lexicon":
+        places, words = {x: place for place, x in enumerate(source.words)}, [*dict.fromkeys(words)]
         rows = np.array([-1, *(places.get(word, -1) for word in words[1:])])
         return cls(words, np.where(rows[:, None] >= 0, source.table[rows], np.float16(0)))
 

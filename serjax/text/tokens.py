@@ -11,7 +11,10 @@ MOST_TOKENS = 2048  # over ten minutes of fast speech
 
 # The last two are a curly apostrophe and a dash of Windows-1252 that were read as Latin-1.
 _PLAIN = str.maketrans("\u2019\u2018\u02bc`\u00b4\u2013\u2014\x92\x97", "'''''--'-")
-_TOKEN = re.compile(r"[^\W_]+(?=n't\b)|n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b|[^\W_]+|\.\.\.|[!?.,-]")
+# Many scripts write vowels as combining marks, which `\w` leaves out.
+_COMBINING = "".join(x for x in map(chr, range(0x2000)) if unicodedata.category(x)[0] == "M")
+_WORD = rf"[^\W_](?:[^\W_]|[{_COMBINING}])*"
+_TOKEN = re.compile(rf"{_WORD}(?=n't\b)|n't\b|(?<=\w)'(?:s|m|d|re|ve|ll)\b|{_WORD}|\.\.\.|[!?.,-]")
 
 
 def plain(text: str) -> str:

@@ -69,6 +69,12 @@ class Checkpoint:
         return folder / name if (folder / name).is_file() else None
 
 
+def lasting_name(name: str) -> str:
+    """A checkpoint's name that holds in any working directory."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
 def _download(repository: str, name: str) -> Path | None:
     """The cached copy comes first, so a model stays the same and works with no network."""
     import huggingface_hub

@@ -50,8 +50,8 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
     if front_end := metrics.get("front_end"):
         lines.append(f"The front-end before the model: {front_end}.")
     if kinds := metrics.get("transcripts"):
-        counts = " and ".join(f"{count} from {kind}" for kind, count in kinds.items())
-        lines.append(f"The test transcripts: {counts}.")
+        counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
+        lines.append(f"The test transcripts' source: {counts}.")
     if shared := metrics.get("shared_speakers"):
         lines.append(f"The official split also trains on {len(shared)} of its test speakers.")
     if share := metrics.get("repeated_transcripts"):

@@ -29,7 +29,8 @@ def assemble(encoder, kind, freeze):
 
 
 @pytest.mark.parametrize(
-    ("kind", "freeze"), [("attentive", "encoder"), ("attentive", "none"), ("bilstm", "front")]
+    ("kind", "freeze"),
+    [("attentive", "encoder"), ("attentive", "none"), ("linear", "encoder"), ("bilstm", "front")],
 )
 def test_logits_ignore_padding_and_neighbours(encoder, kind, freeze):
     model, variables = assemble(encoder, kind, freeze)

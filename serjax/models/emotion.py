@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 from serjax.core.batch import MaybeSentences
 from serjax.models.basics import valid_steps
 from serjax.models.fusion import CALIBRATION, Fusion, Logits
-from serjax.models.heads import AttentiveHead, BiLstmHead, Lengths, Total
+from serjax.models.heads import Head, Lengths, Total
 from serjax.models.noise import Rows
 from serjax.models.trimming import Waveforms, trim
 from serjax.text.tokens import FIRST_WORD
@@ -65,7 +65,7 @@ class Temperature(nn.Module):
 
 class EmotionModel(nn.Module):
     encoder: Any  # an `Encoder` under a `head`, or None for both
-    head: AttentiveHead | BiLstmHead | None
+    head: Head | None
     freeze: Freeze
     trims: bool = False  # in training the clips come trimmed, which saves work
     calibrated: bool = False

@@ -6,14 +6,16 @@ A head's `summarise` has no parameters, so a frozen encoder's cache holds its re
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import pydantic
+from jaxtyping import Array, Float, Int, Shaped
 
 from serjax.core.config import Count, Probability, Section
+from serjax.core.errors import InputError
 from serjax.models.basics import layer_norm, valid_steps
 from serjax.models.encoder import EncoderOutput
 from serjax.models.fusion import Opinion
@@ -28,8 +30,9 @@ _HIDDEN_PACE = 4  # how much faster than the classifier the hidden layer learns
 
 @dataclasses.dataclass(frozen=True)
 class HeadConfig(Section):
-    kind: Literal["attentive", "bilstm"] = "attentive"
+    kind: Literal["attentive", "linear", "bilstm"] = "attentive"
     dropout: Probability = 0.0
+    first_layer: Annotated[int, pydantic.Field(ge=0)] = 0  # attentive and linear
     segment_frames: Count = 16  # attentive
     views: Count = 1  # attentive: learned attentions, beside the plain average
     hidden: Count = 256  # attentive
@@ -87,9 +90,7 @@ class AttentiveHead(nn.Module):
         segment = jnp.arange(frames) * counts[:, None] // jnp.maximum(encoded.lengths, 1)[:, None]
         member = jax.nn.one_hot(segment, -(-frames // span), axis=1)
         member *= valid_steps(encoded.lengths, frames)[:, None]
-        member /= jnp.maximum(member.sum(-1, keepdims=True), 1)
-        states = [layer_norm(state.astype(jnp.float32)) for state in encoded.hidden_states]
-        return jnp.stack([_pool(member, state, 0) for state in states], axis=3), counts
+        return _moments(encoded, member, self.config.first_layer), counts
 
     @nn.compact
     def __call__(
@@ -122,6 +123,38 @@ class AttentiveHead(nn.Module):
         features = jnp.concatenate([x / math.sqrt(x.shape[1]) for x in paths], axis=1)
         features = Dropout(self.config.dropout)(features, rows)
         return Opinion(features, nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features))
+
+
+class LinearHead(nn.Module):
+    """A linear probe on each layer's mean and deviation over the clip."""
+
+    config: HeadConfig
+    labels: int
+
+    @nn.nowrap
+    def summarise(self, encoded: EncoderOutput) -> tuple[Moments, Lengths]:
+        valid = valid_steps(encoded.lengths, encoded.last_hidden_state.shape[1])
+        moments = _moments(encoded, valid[:, None], self.config.first_layer)
+        return moments, jnp.minimum(encoded.lengths, 1)
+
+    @nn.compact
+    def __call__(
+        self, moments: Moments, lengths: Lengths, rows: Rows, total: Total | None
+    ) -> Opinion:
+        pooled = jnp.where(lengths[:, None] > 0, moments.reshape(moments.shape[0], -1), 0)
+        features = RunningStandardiser()(pooled, lengths, total)[0] / math.sqrt(pooled.shape[1])
+        features = Dropout(self.config.dropout)(features, rows)
+        return Opinion(features, nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features))
+
+
+def _moments(
+    encoded: EncoderOutput, member: Shaped[Array, "batch segment time"], first_layer: int
+) -> Moments:
+    if not (states := encoded.hidden_states[first_layer:]):
+        last = len(encoded.hidden_states) - 1
+        raise InputError(f"head.first_layer={first_layer}: the encoder's last layer is {last}")
+    weights = member / jnp.maximum(member.sum(-1, keepdims=True), 1)
+    return jnp.stack([_pool(weights, layer_norm(x.astype(jnp.float32)), 0) for x in states], axis=3)
 
 
 def _pool(
@@ -157,4 +190,5 @@ class BiLstmHead(nn.Module):
         return Opinion(mean, nn.Dense(self.labels)(mean))
 
 
-HEADS = {"attentive": AttentiveHead, "bilstm": BiLstmHead}
+Head = AttentiveHead | LinearHead | BiLstmHead
+HEADS = {"attentive": AttentiveHead, "linear": LinearHead, "bilstm": BiLstmHead}

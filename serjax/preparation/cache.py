@@ -74,6 +74,7 @@ def _features(
     stage += [dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
         stage += [blueprint.head.kind, blueprint.head.segment_frames]
+        stage += [blueprint.head.first_layer] * bool(blueprint.head.first_layer)
     if blueprint.model.trim:
         stage += ["trimmed"]
     if audio.files != records.shard_paths:

@@ -20,6 +20,7 @@ class TrainConfig(Section):
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     warmup: Probability = 0.1
     class_weights: Literal["balanced", "root", "none"] = "balanced"
+    loss: Literal["cross_entropy", "squared"] = "cross_entropy"
     label_smoothing: Probability = 0.0
     evaluations: Count = 10
     monitor: Literal["loss", "ua", "weighted_f1"] = "loss"

@@ -12,6 +12,8 @@ from serjax.parallel.devices import global_sum
 from serjax.training.config import TrainConfig
 from serjax.training.step import Variables
 
+_MARGIN = 8  # of the right logit; the softmax of a usual fit is then about as sure as it should be
+
 
 @dataclasses.dataclass(frozen=True)
 class EmotionTask:
@@ -34,9 +36,15 @@ class EmotionTask:
         )
         one_hot = jax.nn.one_hot(batch.labels, verdict.logits.shape[-1])
         targets = optax.smooth_labels(one_hot, self.config.label_smoothing)
-        loss = optax.softmax_cross_entropy(verdict.logits, targets)
+        loss = self._loss(verdict.logits, targets)
         if fusion := self.model.fusion:
             # Each modality learns by itself, so that it can stand alone.
-            own = optax.softmax_cross_entropy(verdict.parts, targets[:, None])
+            own = self._loss(verdict.parts, targets[:, None])
             loss = loss * (fusion.config.kind == "features") + (own * verdict.present).sum(axis=1)
         return {"loss": loss, "accuracy": verdict.logits.argmax(-1) == batch.labels}, dict(changed)
+
+    def _loss(self, logits: Float[Array, "... label"], targets: Float[Array, "... label"]) -> Array:
+        if self.config.loss == "cross_entropy":
+            return optax.softmax_cross_entropy(logits, targets)
+        centred = targets - targets.mean(axis=-1, keepdims=True)
+        return optax.squared_error(logits / _MARGIN - centred).sum(axis=-1)

@@ -1,7 +1,9 @@
 """What the commands that take recordings have in common."""
 
+import contextlib
+import gc
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,6 +30,17 @@ Channels = Annotated[
 PerMicrophone = Annotated[
     bool, Option("--per-microphone", help="Take the files as the channels of one recording.")
 ]
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """JAX's import makes a million lasting objects, which each garbage collection would walk."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def recordings(files: list[Path], channels: str | None, per_microphone: bool) -> list["Recording"]:

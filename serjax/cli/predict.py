@@ -55,10 +55,11 @@ def predict(
     if live and (plot or format == Format.CSV):
         raise InputError("a live stream gives JSON lines; --plot and --format csv are for files")
 
-    from serjax.experiments.report.timeline import check_plot, plot_timelines
-    from serjax.inference.enhancer import Enhancer
-    from serjax.inference.recognizer import Recognizer
-    from serjax.systems.front_end import STAGES
+    with options.importing():
+        from serjax.experiments.report.timeline import check_plot, plot_timelines
+        from serjax.inference.enhancer import Enhancer
+        from serjax.inference.recognizer import Recognizer
+        from serjax.systems.front_end import STAGES
 
     files = [path for given in files for path in (_inside(given) if given.is_dir() else [given])]
     recordings = [] if live or not files else options.recordings(files, channels, per_microphone)

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.ndimage
+import scipy  # which loads ndimage on first use, and so spares mono files a fifth of a second
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 

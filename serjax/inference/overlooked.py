@@ -4,7 +4,7 @@ With no direction given, it may settle on one talker of a piece and mute another
 """
 
 import numpy as np
-import scipy.ndimage
+import scipy
 from jaxtyping import Float, Float32
 
 Signal = Float[np.ndarray, " samples"]

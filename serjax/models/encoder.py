@@ -1,5 +1,6 @@
 """What all speech encoders share: a convolutional front, then a stack of transformer blocks."""
 
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from serjax.models.basics import LayerNorm, valid_steps
 from serjax.models.noise import Dropout, Rows, TimeMask
-from serjax.models.transformer import Block, Execution, PositionBias, Sequences
+from serjax.models.transformer import Block, BlockConfig, Execution, PositionBias, Sequences
 
 
 class EncoderOutput(NamedTuple):
@@ -80,7 +81,10 @@ class Encoder(nn.Module):
         x = self.embed(jnp.where(valid, frames, 0), lengths, rows)
         states = [self.dropout(x if pre_norm else self.norm(x), rows)]
         for block in self.block:
-            x = block(states[-1], lengths, rows, bias)
+            if rows is None and not self.execution.remat and not self.is_initializing():
+                x = _infer(block.config, self.execution, block.variables, states[-1], lengths, bias)
+            else:
+                x = block(states[-1], lengths, rows, bias)
             if rows is not None and self.execution.layer_drop:
                 # One draw for the whole global batch, as in the original.
                 dropped = jax.random.bernoulli(self.make_rng("dropout"), self.execution.layer_drop)
@@ -89,3 +93,16 @@ class Encoder(nn.Module):
         last = self.norm(states[-1]) if pre_norm else states[-1]
         hidden = tuple(jnp.where(valid, state, 0) for state in states)
         return EncoderOutput(jnp.where(valid, last, 0), hidden, lengths)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _infer(
+    config: BlockConfig,
+    execution: Execution,
+    variables: Any,
+    x: Sequences,
+    lengths: Int[Array, " batch"],
+    bias: PositionBias,
+) -> Any:
+    """One trace serves every block. Tracing each would take much of a short command's time."""
+    return Block(config, execution, parent=None).apply(variables, x, lengths, None, bias)

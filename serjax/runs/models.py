@@ -28,8 +28,8 @@ def save_model(folder: Path, model: StoredModel, notes: dict[str, Any]) -> None:
     """Frozen weights are stored once for all folds. model.json comes last: it marks the end."""
     frozen = model.frozen_name and f"../{FROZEN}/{model.frozen_name}.safetensors"
     if frozen and not (folder / frozen).exists():
-        save_tree((folder / frozen).resolve(), model.frozen)
-    save_tree(folder / _TRAINED_FILE, model.trained)
+        _save_tree((folder / frozen).resolve(), model.frozen)
+    _save_tree(folder / _TRAINED_FILE, model.trained)
     description = {"blueprint": model.blueprint, "frozen": frozen, **notes}
     if model.published:
         description["published"] = model.published
@@ -55,16 +55,16 @@ def describe_model(folder: Path) -> dict[str, Any]:
 
 def load_model(folder: Path) -> StoredModel:
     description = describe_model(folder)
-    frozen = load_tree(folder / description["frozen"]) if description["frozen"] else {}
+    frozen = _load_tree(folder / description["frozen"]) if description["frozen"] else {}
     published = description.get("published")
     return StoredModel(description["blueprint"], frozen, load_trained(folder), None, published)
 
 
 def load_trained(folder: Path) -> Variables:
-    return load_tree(folder / _TRAINED_FILE)
+    return _load_tree(folder / _TRAINED_FILE)
 
 
-def save_tree(path: Path, tree: Variables) -> None:
+def _save_tree(path: Path, tree: Variables) -> None:
     flat = traverse_util.flatten_dict(tree, sep="/")
     with atomic(path) as partial:
         # safetensors writes an array's memory as it lies, whatever its strides.
@@ -73,7 +73,7 @@ def save_tree(path: Path, tree: Variables) -> None:
         )
 
 
-def load_tree(path: Path) -> Variables:
+def _load_tree(path: Path) -> Variables:
     try:
         return traverse_util.unflatten_dict(safetensors.numpy.load_file(path), sep="/")
     except (OSError, safetensors.SafetensorError) as error:

@@ -1,18 +1,22 @@
+# The most accurate GCN found on MELD's validation set, for any corpus with text.
+# Needs data.records=RECORDS and text.vectors=FILE.
 encoder: null
 text:
   vectors: glove-wiki-gigaword-50
   filter: chebyshev
   order: 1
-  width: 128
-  dropout: 0.3
-  word_dropout: 0.1
-  learned_words: 3000
+  layers: 1
+  width: 256
+  pooling: max
+  dropout: 0.5
+  learned_words: 500 # rarer words would be learned by heart
 data:
-  buckets: 4
+  buckets: 3
 train:
-  steps: 800
+  steps: 1000
   batch_size: 128
-  learning_rate: 2e-3
-  class_weights: none
+  learning_rate: 4e-3
+  weight_decay: 0.3
+  class_weights: root
   monitor: weighted_f1
-  evaluations: 8
+  evaluations: 4

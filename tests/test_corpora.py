@@ -48,7 +48,7 @@ def test_song_and_strays_are_skipped_with_reasons(tmp_path):
 def test_crema_d_prefers_its_lossless_audio(tmp_path):
     names = [f"{folder}/1001_DFA_ANG_XX.{kind}" for folder, kind in [("C", "wav"), ("B", "mp3")]]
     listing = listed("crema-d", tmp_path, [*names, "A/1001_DFA_ANG_XX.flv"])
-    assert facts(listing) == [("1001", "angry", "Don't forget a jacket.", "")]
+    assert facts(listing) == [("1001", "angry", "Don't forget a jacket.", "male")]
     assert [clip.path.suffix for clip in listing.takes[0]] == [".wav", ".mp3", ".flv"]
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -35,11 +36,13 @@ PerMicrophone = Annotated[
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
     """JAX's import makes a million lasting objects, which each garbage collection would walk."""
+    first = "jax" not in sys.modules
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
+        if first:
+            gc.freeze()
         gc.enable()
 
 

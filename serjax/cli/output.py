@@ -58,10 +58,10 @@ def print_predictions(
             lines.append([*first, *numbers(entry, None, 2), *cells(entry, words[:1])])
             lacking = recognizer.modalities if entry.get("modalities") == {} else ()
             for name in (several or lacking) if entry.get("probabilities") else ():
-                scores = entry["modalities"].get(name, {})
+                alone = entry["modalities"].get(name, {})
                 own = {
                     "path": f"  {name} alone",
-                    "label": max(scores, key=scores.get, default="(missing)"),
+                    "label": max(alone, key=alone.get, default="(missing)"),
                 }
                 lines.append([*cells(own, keys), *numbers(entry, name, 2), ""])
         print(aligned_text(lines))

@@ -91,7 +91,7 @@ class Augmentation:
             for members, place, config, hear in kinds:
                 mixtures = (x for x, _ in fixed_mixtures(place, clips[members], config, seed))
                 heard = map_ahead(hear, mixtures, workers, workers)
-                for row, sound in zip(np.flatnonzero(members), heard, strict=True):
+                for row, sound in zip(np.flatnonzero(members).tolist(), heard, strict=True):
                     yield row, (sound * ((FULL_SCALE - 1) / _peak(sound))).round().astype(np.int16)
                     advance(1)
 

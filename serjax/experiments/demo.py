@@ -66,8 +66,10 @@ def _voices() -> list[tuple[str, np.ndarray]]:
 def _in_a_room(voices: list[np.ndarray]) -> Mixture:
     length = max(map(len, voices))
     fan = scipy.signal.lfilter([1], [1, -0.9], np.random.default_rng(_SEED).standard_normal(length))
-    sounds = np.float32([np.pad(sound, (0, length - len(sound))) for sound in (*voices, fan)])
+    sounds = np.stack([np.pad(sound, (0, length - len(sound))) for sound in (*voices, fan)])
     room = simulate_room(_ROOM, load_array(ARRAY), (_SEED,))
-    scene = Scenes(np.asarray(sounds), np.array(length, np.int32), room, np.ones((), np.float32))
+    scene = Scenes(
+        sounds.astype(np.float32), np.array(length, np.int32), room, np.ones((), np.float32)
+    )
     mixed = mix(jax.tree.map(lambda x: x[None], scene), jax.random.key(_SEED)[None], _MIXING)
     return jax.tree.map(lambda x: np.asarray(x)[0], mixed)

@@ -58,7 +58,7 @@ class PretrainingJob(Job):
         self._trainer = Trainer(PretrainingTask(module), config.train, config.seed)
         test = PretrainingTask(self._blueprint.module(dropout=0, attention_dropout=0, layer_drop=0))
         key = jax.random.key(_TEST_SEED)
-        self._sums = parallel_rows(lambda trained, rows: test.sums(trained, *rows, key))
+        self._sums = parallel_rows(lambda trained, rows: test.sums(trained, rows[0], rows[1], key))
 
     def check(self, fold: Fold | None) -> None:
         self._origins.of(fold)

@@ -76,7 +76,7 @@ class WordGcn(nn.Module):
     @nn.compact
     def __call__(self, sentences: Sentences, rows: Rows = None) -> Opinion:
         config, (count, size) = self.config, sentences.words.shape
-        graphs, bases = word_graphs(sentences), sentences.bases
+        graphs, bases = word_graphs(sentences), jnp.asarray(sentences.bases)
         real = graphs.nodes["real"][:, None]
         if not config.edges:
             graphs = graphs._replace(edges=jnp.zeros_like(graphs.edges))

@@ -71,7 +71,7 @@ def _features(
     if blueprint.model.freeze == "none":
         return _trimmed(audio, rows) if blueprint.model.trim else audio
     stage: list[object] = [blueprint.model.freeze, blueprint.model.dtype]
-    stage += [dataclasses.asdict(blueprint.encoder)]
+    stage += [blueprint.encoder and dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
         stage += [blueprint.head.kind, blueprint.head.segment_frames]
         stage += [blueprint.head.first_layer] * bool(blueprint.head.first_layer)

@@ -52,7 +52,7 @@ def mfccs(audio: Float[np.ndarray, " samples"], frames: int) -> Float[np.ndarray
     import librosa.feature
 
     padded = np.pad(audio, (0, max(_WINDOW + 2 * _HOP * (frames - 1) - len(audio), 0)))
-    sizes = {"n_mfcc": _COEFFICIENTS, "n_fft": _WINDOW, "hop_length": _HOP, "n_mels": 23}
+    sizes: Any = {"n_mfcc": _COEFFICIENTS, "n_fft": _WINDOW, "hop_length": _HOP, "n_mels": 23}
     values = librosa.feature.mfcc(y=padded, sr=SAMPLE_RATE, center=False, **sizes)
     changes = [librosa.feature.delta(values, width=5, order=n, mode="nearest") for n in (1, 2)]
     return np.concatenate([values, *changes]).T[: 2 * frames : 2]

@@ -226,3 +226,17 @@ def test_a_start_on_an_official_split_keeps_its_gcn_only_with_the_same_vectors(
     assert np.abs(classifier("same")).max() > 0.01
     vectors.write_text(vectors.read_text().replace("0.", "1."))
     assert np.abs(classifier("other")).max() < 1e-6
+
+
+@pytest.mark.parametrize("kind", ["fourier", "chebyshev"])
+def test_only_a_network_with_edges_learns_which_word_is_negated(tiny_recipe, tmp_path, kind):
+    """Both labels have the same words. They differ in whether `no` stands beside `yes`."""
+    lines = {"near": ("no yes it so", "it so yes no"), "far": ("yes it so no", "no it so yes")}
+    rows = [(speaker, x, text) for speaker in SPEAKERS for x in lines for text in lines[x]]
+    clips = [(utterance("sad", n, 0.01), *row[:2], {"text": row[2]}) for n, row in enumerate(rows)]
+    records = recipes.write_records(tmp_path / "records", clips).folder
+    keys = (*TEXT, f"data.records={records}", f"text.vectors={write_vectors(tmp_path / 'v.txt')}")
+    keys += ("encoder=null", f"text.filter={kind}")
+    assert recipes.train(tiny_recipe, tmp_path / "graph", *keys, fold=1)["wa"] == 1
+    recipes.train(tiny_recipe, tmp_path / "bag", *keys, "text.edges=false", fold=1)
+    assert np.ptp(recipes.predicted_scores(tmp_path / "bag", lines), axis=0).max() < 1e-4

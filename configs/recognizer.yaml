@@ -5,6 +5,8 @@ model:
   depth: 0.75
   trim: true
   calibrate: true
+head:
+  first_layer: 4
 data:
   test_speakers: [1004, 1010, 1016, 1022, 1028, 1034, 1046, 1052, 1058, 1064, 1076, 1088]
   validation: 0.08
@@ -25,6 +27,7 @@ mixing:
 train:
   steps: 1500
   batch_size: 32
-  learning_rate: 0.01
+  learning_rate: 0.008
+  label_smoothing: 0.1
   evaluations: 1
   final: false

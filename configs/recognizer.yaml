@@ -6,11 +6,11 @@ model:
   trim: true
   calibrate: true
 head:
-  first_layer: 4
+  kind: linear
+  first_layer: 5
 data:
   test_speakers: [1004, 1010, 1016, 1022, 1028, 1034, 1046, 1052, 1058, 1064, 1076, 1088]
   validation: 0.08
-  buckets: 2
 augment:
   copies: 1
   enhanced: 0.4
@@ -25,9 +25,9 @@ mixing:
   speed: 1.12
   timbre: 5
 train:
-  steps: 1500
+  steps: 2000
   batch_size: 32
-  learning_rate: 0.008
-  label_smoothing: 0.1
+  learning_rate: 0.007
+  loss: squared
   evaluations: 1
   final: false

@@ -14,6 +14,7 @@ data:
 augment:
   copies: 1
   enhanced: 0.4
+  dried: 0.5
 rooms:
   count: 80
   separation: [15, 180]

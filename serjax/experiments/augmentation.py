@@ -25,9 +25,11 @@ from serjax.experiments.stages import Stages
 from serjax.inference.enhancer import enhance
 from serjax.inference.loading import SHIPPED_ENHANCER, shipped_enhancer
 from serjax.preparation.cache import cached_copies
+from serjax.preparation.drying import dried
 from serjax.preparation.noise import load_noise
 from serjax.records.clips import Clips, Column, audio_clips
 from serjax.records.index import Records
+from serjax.records.pipeline import read_clip
 from serjax.records.schema import FULL_SCALE
 from serjax.systems.recognition import System, digest
 
@@ -74,6 +76,10 @@ class Augmentation:
             sounds = self._sounds(examples, clips, number)
             name = hashlib.sha256(repr([settings, number]).encode()).hexdigest()
             yield cached_copies(system, self._records, examples, self._cache, name, sounds)
+        draws = np.random.default_rng(0).random(len(self._records))
+        if len(some := examples[draws[examples] < config.augment.dried]):
+            sounds = _dried(audio, audio.of(some))
+            yield cached_copies(system, self._records, some, self._cache, "dried", sounds)
 
     def _sounds(
         self, examples: Examples, clips: Column, seed: int
@@ -92,8 +98,13 @@ class Augmentation:
                 mixtures = (x for x, _ in fixed_mixtures(place, clips[members], config, seed))
                 heard = map_ahead(hear, mixtures, workers, workers)
                 for row, sound in zip(np.flatnonzero(members).tolist(), heard, strict=True):
-                    yield row, (sound * ((FULL_SCALE - 1) / _peak(sound))).round().astype(np.int16)
+                    yield row, _full_scale(sound)
                     advance(1)
+
+
+def _dried(audio: Clips, clips: Column) -> Iterator[tuple[int, Samples]]:
+    for row, clip in enumerate(clips):
+        yield row, _full_scale(dried(read_clip(audio, clip), np.random.default_rng(clip)))
 
 
 def _first_microphone(bank: Room) -> Room:
@@ -115,5 +126,6 @@ def _enhanced(mixture: Mixture) -> np.ndarray:
     return enhance(mixture.audio[:count], SAMPLE_RATE, positions, direction)
 
 
-def _peak(sound: np.ndarray) -> float:
-    return max(float(np.abs(sound).max()), 1e-20)
+def _full_scale(sound: np.ndarray) -> Samples:
+    peak = max(float(np.abs(sound).max()), 1e-20)
+    return (sound * ((FULL_SCALE - 1) / peak)).round().astype(np.int16)

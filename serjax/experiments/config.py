@@ -98,6 +98,7 @@ class NoisySpeechConfig(SpeechConfig):
 class AugmentConfig(Section):
     copies: Annotated[int, pydantic.Field(ge=0, le=100)] = 0  # of each training clip
     enhanced: Share = 0  # the others are one microphone's, with no second talker
+    dried: Share = 0  # of the clips get one more copy, with its noise and echoes taken out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +127,8 @@ class Config(BaseConfig):
     def __post_init__(self) -> None:
         if self.augment.copies and not self.data.noise:
             raise ValueError("augment.copies needs noise: add data.noise=FOLDER")
+        if self.augment.dried and not self.augment.copies:
+            raise ValueError("augment.dried adds to the noisy copies: set augment.copies too")
         if self.encoder is None and not self.text.vectors:
             raise ValueError("with no encoder it reads words alone: add text.vectors=FILE")
         if self.encoder is None and self.augment.copies:

@@ -17,8 +17,7 @@ from serjax.models.emotion import levelled, normalize_waveform
 from serjax.preparation.cache import Entry, Examples, cache_name, map_clips, open_or_fill
 from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
-from serjax.records.order import Plan
-from serjax.records.pipeline import read_batch
+from serjax.records.pipeline import read_clip
 from serjax.systems.adaptation import AdaptationBlueprint
 from serjax.systems.recognition import digest
 from serjax.weights.names import Params
@@ -66,8 +65,7 @@ def fit_codebook(
 
     rows = np.random.default_rng(seed).permutation(clips.of(examples))
     rows = rows[: np.searchsorted(np.cumsum(clips.lengths[rows]), _MOST_CLUSTERED_FRAMES) + 1]
-    plans = (Plan(1, clips.lengths[row], row[None], np.zeros(1, int)) for row in rows)
-    features = np.concatenate([read_batch(clips, x).values()[0, :, -width:].copy() for x in plans])
+    features = np.concatenate([read_clip(clips, row)[:, -width:].copy() for row in rows])
     if len(features) < count:
         raise InputError(
             f"units.count={count}: the training clips have only {len(features)} frames"

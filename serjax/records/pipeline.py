@@ -98,6 +98,11 @@ def read_batch(
     )
 
 
+def read_clip(clips: Clips, row: int) -> Float[np.ndarray, "time ..."]:
+    plan = Plan(1, int(clips.lengths[row]), np.array([row]), np.zeros(1, int))
+    return np.asarray(read_batch(clips, plan).values()[0])
+
+
 @functools.cache
 def _tensorflow() -> Any:
     """Imported late, as it takes seconds, and kept off the accelerators, which are JAX's."""

@@ -9,7 +9,7 @@ from jaxtyping import Float, Float32, Shaped
 from serjax.core.scenes import Room, Scenes
 from serjax.records.clips import Clips, Column
 from serjax.records.order import Plan
-from serjax.records.pipeline import read_batch
+from serjax.records.pipeline import read_batch, read_clip
 
 Sound = Float32[np.ndarray, " samples"]
 
@@ -47,9 +47,7 @@ class Stage:
         others = self.pool[self.speakers[self.pool] != self.speakers[clip]]
         if not len(others):
             others = self.pool[self.pool != clip] if len(self.pool) > 1 else self.pool
-        chosen = random.choice(others, 1)
-        plan = Plan(1, int(self.clips.lengths[chosen[0]]), chosen, np.zeros(1, int))
-        return np.asarray(read_batch(self.clips, plan).values()[0])
+        return read_clip(self.clips, random.choice(others, 1)[0])
 
 
 def _loop(sound: Sound, size: int, random: np.random.Generator) -> Sound:

@@ -25,9 +25,11 @@ from serjax.records.index import open_records
 from serjax.runs.models import find_model
 
 
-def measure(records: Path, model: Path, noise: Path | None, clips: int | None) -> str:
+def measure(
+    records: Path, model: Path, noise: Path | None, clips: int | None, without: list[str]
+) -> str:
     opened, recognizer = open_records(records), serjax.Recognizer.load(model)
-    familiar = sorted(familiar_speakers(read_heard(find_model(model)), opened))
+    familiar = [*familiar_speakers(read_heard(find_model(model)), opened), *without]
     pool = np.flatnonzero(
         np.isin(opened.labels, recognizer.labels) & ~np.isin(opened.speakers, familiar)
     )
@@ -77,6 +79,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, default=SHIPPED_RECOGNIZER)
     parser.add_argument("--noise", type=Path, help="adds mixtures on the paper's 15 microphones")
     parser.add_argument("--clips", type=int, help="a random choice, in place of all")
+    parser.add_argument("--without", nargs="*", default=[], help="speakers to leave out")
     print(measure(**vars(parser.parse_args())))
 
 

@@ -5,6 +5,7 @@ model:
   depth: 0.75
   trim: true
   calibrate: true
+  room_tone: true
 head:
   kind: linear
   first_layer: 5

@@ -11,7 +11,9 @@ from pystoi import stoi
 from serjax import InputError, Recognizer
 from serjax.experiments.augmentation import Augmentation
 from serjax.inference.loading import load_system
+from serjax.inference.room_tone import with_room_tone
 from serjax.models.trimming import sounding_span
+from serjax.preparation.drying import dried
 from serjax.records.clips import audio_clips, interleaved
 from serjax.records.index import open_records
 from serjax.records.order import Plan
@@ -37,6 +39,23 @@ def test_the_span_is_the_sound_and_a_fifth_of_a_second_each_side():
     clips[1, 20_000:] = 9  # padding
     starts, lengths = sounding_span(clips, np.array([32_000, 20_000, 100]))
     assert (starts.tolist(), lengths.tolist()) == ([6400, 0, 0], [12_800, 9600, 100])
+
+
+def test_only_a_very_clean_clip_gets_room_tone_whatever_its_silence():
+    speech = utterance("sad", seconds=0.4)
+    toned = with_room_tone(np.pad(speech, 6400))
+    assert len(toned) == 6400 + 2 * 9600
+    assert 10 * np.log10(speech.var() / toned[:9600].var()) == pytest.approx(30, abs=1.5)
+    np.testing.assert_allclose(with_room_tone(np.pad(speech, 64_000) / 8), toned / 8, atol=1e-6)
+    assert with_room_tone(toned) is toned
+
+
+def test_drying_lowers_the_floor_and_keeps_the_speech():
+    speech = np.pad(utterance("sad"), 8000)
+    noisy = speech + np.random.default_rng(0).normal(0, 0.02, len(speech))
+    dry = dried(noisy, np.random.default_rng(0))
+    assert dry[:6000].std() < 0.1 * noisy[:6000].std()
+    assert np.std((dry - speech)[8000:16_000]) < 0.6 * speech[8000:16_000].std()
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -77,6 +96,7 @@ def test_each_copy_is_its_own_clip_in_a_room(
 def test_a_trimmed_calibrated_run_with_copies(tiny_recipe, noise_folder, tmp_path):
     keys = ("augment.copies=1", f"data.noise={noise_folder}", "data.test_speakers=ann")
     keys += ("data.folds=null", "model.trim=true", "model.calibrate=true", "mixing.snr=20")
+    keys += ("augment.dried=0.3",)
     assert recipes.train(tiny_recipe, tmp_path, *ROOMS, *keys)["ua"] == 1
     fold, final = (load_system(tmp_path / x).trained["calibration"] for x in ("fold-1", "final"))
     assert fold == final

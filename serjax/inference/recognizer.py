@@ -20,6 +20,7 @@ from serjax.inference.batching import Batcher, Pending, padded_piece, rows_for
 from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import load_system, shipped_system
+from serjax.inference.room_tone import with_room_tone
 from serjax.inference.timeline import HEARD_SAMPLES, Window, windows
 from serjax.inference.transcription import when_needed
 from serjax.media.recording import Recording, Stream
@@ -66,6 +67,7 @@ class Recognizer:
         probabilities = jax.jit(lambda variables, x: model.apply(variables, *x).probabilities())
         variables = jax.device_put(without_lexicon(system.variables))
         self._score = functools.partial(probabilities, variables)
+        self._conditioned = with_room_tone if blueprint.model.room_tone else np.asarray
         self._sentence = functools.partial(blueprint.sentence, system.lexicon)
         self._transcriber = blueprint.text and when_needed(
             transcriber or blueprint.text.transcriber
@@ -166,7 +168,9 @@ class Recognizer:
         if self._transcriber and text is None:
             text = self._transcriber()(sound)
         sentence = jax.tree.map(lambda x: x[0], self._sentence(text or ""))
-        heard = padded_piece(sound if AUDIO in self.modalities else sound[:0], least)
+        heard = padded_piece(
+            self._conditioned(sound) if AUDIO in self.modalities else sound[:0], least
+        )
         power = float(sound.var(dtype=np.float64)) if len(sound) else 0.0
         return _Piece(power, text, batcher.add((*heard, sentence)))
 

@@ -41,6 +41,7 @@ class ModelConfig(EncoderConfig):
     freeze: Freeze = "front"
     trim: bool = False  # the silence at both ends
     calibrate: bool = False
+    room_tone: bool = False  # for very clean recordings, in prediction
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-# The most accurate GCN found on MELD's validation set, for any corpus with text.
+# A GCN tuned on MELD's validation set, for any corpus with text.
 # Needs data.records=RECORDS and text.vectors=FILE.
 encoder: null
 text:

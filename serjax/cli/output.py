@@ -31,7 +31,7 @@ def print_predictions(
     format: Format,
     timed: bool,
 ) -> None:
-    entries = [{"path": name} | entry_of(result) for name, result in rows]
+    entries: list[dict[str, Any]] = [{"path": name} | entry_of(result) for name, result in rows]
     labels, keys = recognizer.labels, ["path", *["start", "end"] * timed, "label"]
     several = recognizer.modalities if len(recognizer.modalities) > 1 else ()
     words = ["text", "transcribed"] * ("text" in recognizer.modalities)

@@ -45,6 +45,13 @@ def test_a_bilstm_head_exports(run, tiny_recipe, tmp_path):
     assert_the_program_agrees(tmp_path / "model", serjax.Recognizer.load(tmp_path / "run/fold-1"))
 
 
+def test_a_trimming_linear_model_exports(run, tiny_recipe, tmp_path):
+    keys = ("head.kind=linear", "model.trim=true", "train.steps=2")
+    recipes.train(tiny_recipe, tmp_path / "run", *keys, fold=1)
+    assert run("export", "run/fold-1", "--out", "model")[0] == 0
+    assert_the_program_agrees(tmp_path / "model", serjax.Recognizer.load(tmp_path / "run/fold-1"))
+
+
 def test_fetch_needs_no_records_and_checks_the_model(run, tiny_encoder, tmp_path):
     (tmp_path / "c.yaml").write_text(f"encoder: {tiny_encoder}")
     assert run("fetch", "c.yaml")[:2] == (0, f"Ready: {tiny_encoder}\n")

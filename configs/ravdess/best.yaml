@@ -1,5 +1,5 @@
 # The most accurate audio-only recipe found for RAVDESS. Needs data.records=RAVDESS_RECORDS.
-encoder: openai/whisper-large-v3-turbo # the encoder of large-v3, in half the download
+encoder: openai/whisper-large-v3-turbo
 model:
   freeze: encoder
   depth: 0.75 # on clips that are not padded to 30 s, the top layers lose the voice

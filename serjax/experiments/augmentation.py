@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -74,7 +73,7 @@ class Augmentation:
         clips = audio.of(examples)
         for number in range(config.augment.copies):
             sounds = self._sounds(examples, clips, number)
-            name = hashlib.sha256(repr([settings, number]).encode()).hexdigest()
+            name = [*settings, number]
             yield cached_copies(system, self._records, examples, self._cache, name, sounds)
         draws = np.random.default_rng(0).random(len(self._records))
         if len(some := examples[draws[examples] < config.augment.dried]):

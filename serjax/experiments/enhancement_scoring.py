@@ -15,11 +15,11 @@ from serjax.core.progress import progress_bar
 from serjax.core.scenes import Scenes
 from serjax.dsp.mixing import mix
 from serjax.experiments.enhancement_results import MEASURES
+from serjax.experiments.scoring import scoring_plans
 from serjax.experiments.splits import Examples
 from serjax.metrics.speech import speech_scores
 from serjax.models.noise import example_keys
 from serjax.parallel.devices import parallel_rows
-from serjax.records.order import bucket_sizes, whole_clip_plans
 from serjax.records.scenes import Stage
 from serjax.training.step import Variables
 from serjax.training.tasks.enhancement import EnhancementTask
@@ -68,10 +68,7 @@ class MixtureScorer:
     def _rows(
         self, trained: Variables, stage: Stage, examples: Examples
     ) -> Iterator[tuple[int, dict[str, Any]]]:
-        lengths = stage.clips.lengths
-        budget = self._batch_size * int(np.median(lengths))
-        sizes = bucket_sizes(lengths, self._buckets)
-        for plan in whole_clip_plans(lengths, stage.clips.of(examples), sizes, budget):
+        for plan in scoring_plans(stage.clips, examples, self._batch_size, self._buckets):
             scenes = stage.read(plan, [(_SEED, clip) for clip in plan.clips])
             results = self._enhance(trained, (scenes, np.resize(plan.clips, plan.rows)))
             for row, clip in enumerate(plan.clips):

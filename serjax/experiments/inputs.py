@@ -48,10 +48,8 @@ class Inputs:
             batch = read_batch(self.clips, chosen, labels, weights)
             if self.transcripts is None:
                 return batch
-            owners, size = (
-                self.clips.owners[chosen.clips],
-                None if self.clips.files else chosen.size,
-            )
+            owners = self.clips.owners[chosen.clips]
+            size = None if self.clips.files else chosen.size
             return batch._replace(sentences=self.transcripts.batch(owners, chosen.rows, size))
 
         return read_ahead(read, steps)

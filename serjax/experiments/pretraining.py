@@ -12,7 +12,6 @@ from jaxtyping import Float
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
 from serjax.core.errors import InputError
-from serjax.core.pieces import join_pieces
 from serjax.experiments.config import PretrainingConfig
 from serjax.experiments.heard import Heard
 from serjax.experiments.job import Job
@@ -83,9 +82,11 @@ class PretrainingJob(Job):
             "params": blueprint.initialise(above, config.seed),
             CODEBOOK: fit_codebook(clips, examples, width, config.units.count, config.seed),
         }
-        validate = validation is not None and functools.partial(self._validate, clips, validation)
+        validate = (
+            None if validation is None else functools.partial(self._validate, clips, validation)
+        )
         source = functools.partial(batches, clips, order)
-        return self._trainer.fit(start, source, folder, validate or None, steps)
+        return self._trainer.fit(start, source, folder, validate, steps)
 
     def score(self, fold: Fold, trained: Variables) -> np.ndarray:
         return self._score(self._frames(fold), fold.test, replicate(trained))
@@ -114,11 +115,10 @@ class PretrainingJob(Job):
         self, clips: Clips, examples: Examples, trained: Variables
     ) -> Float[np.ndarray, "examples columns"]:
         plans = scoring_plans(clips, examples, self.config.train.micro_batch_size)
-        table = np.zeros((len(clips.lengths), len(COLUMNS)))
+        table = np.zeros((len(self.selection.records), len(COLUMNS)))
         source = batches(clips, plans.__getitem__, range(len(plans)))
         for plan, batch in zip(plans, source, strict=True):
             sums = self._sums(trained, (batch, np.resize(plan.clips, plan.rows)))
-            table[plan.clips] = np.transpose([sums[name] for name in COLUMNS])[: len(plan.clips)]
-        rows = clips.of(examples)
-        pieces = np.unique(clips.owners[rows], return_counts=True)[1]
-        return join_pieces(table[rows], clips.owners[rows]) * pieces[:, None]
+            rows = np.transpose([sums[name] for name in COLUMNS])[: len(plan.clips)]
+            np.add.at(table, clips.owners[plan.clips], rows)
+        return table[examples]

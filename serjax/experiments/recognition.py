@@ -160,10 +160,8 @@ class RecognitionJob(Job):
         return scores.reshape(len(examples), -1, len(self.selection.labels))
 
     def _validate(self, inputs: Inputs, examples: Examples, trained: Variables) -> dict[str, float]:
-        scores, truth = (
-            self._sources(trained, inputs, examples)[:, 0],
-            self.selection.targets[examples],
-        )
+        scores = self._sources(trained, inputs, examples)[:, 0]
+        truth = self.selection.targets[examples]
         losses = -np.log(np.maximum(scores[np.arange(len(truth)), truth], 1e-12))
         loss = np.average(losses, weights=self._weights(truth))
         return {"loss": float(loss), **accuracy_scores(truth, scores.argmax(1))}

@@ -20,12 +20,12 @@ from serjax.systems.recognition import Variables
 _BUCKETS = 4
 
 
-def scoring_plans(clips: Clips, examples: Examples, batch_size: int) -> Sequence[Plan]:
-    budget, sizes = (
-        batch_size * int(np.median(clips.lengths)),
-        bucket_sizes(clips.lengths, _BUCKETS),
-    )
-    return whole_clip_plans(clips.lengths, clips.of(examples), sizes, max(budget, batch_size))
+def scoring_plans(
+    clips: Clips, examples: Examples, batch_size: int, buckets: int = _BUCKETS
+) -> Sequence[Plan]:
+    budget = batch_size * max(int(np.median(clips.lengths)), 1)
+    sizes = bucket_sizes(clips.lengths, buckets)
+    return whole_clip_plans(clips.lengths, clips.of(examples), sizes, budget)
 
 
 class Scorer:

@@ -10,16 +10,16 @@ import numpy as np
 
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.pieces import PIECE_SAMPLES, Audio, pad_to_bucket
+from serjax.parallel.devices import batch_seconds
 
 
 def padded_piece(piece: Audio, least: int = 0) -> tuple[Audio, np.int32]:
     return pad_to_bucket(piece, PIECE_SAMPLES, least), np.int32(len(piece))
 
 
-def rows_for(samples: int) -> int:
-    """As many clips of this length as keep one device busy."""
-    seconds = 32 if jax.default_backend() == "cpu" else 256
-    return seconds * SAMPLE_RATE // max(samples, SAMPLE_RATE)
+def _rows_by_length(inputs: Any) -> int:
+    """For inputs that start with a waveform."""
+    return batch_seconds() * SAMPLE_RATE // max(len(inputs[0]), SAMPLE_RATE)
 
 
 @dataclasses.dataclass
@@ -37,7 +37,9 @@ class Pending:
 class Batcher:
     """A batch has one row or a shape's full count, so each shape compiles two programs at most."""
 
-    def __init__(self, function: Callable[[Any], Any], rows_for: Callable[[Any], int]) -> None:
+    def __init__(
+        self, function: Callable[[Any], Any], rows_for: Callable[[Any], int] = _rows_by_length
+    ) -> None:
         self._function, self._rows_for = function, rows_for
         self._waiting: dict[object, list[Pending]] = collections.defaultdict(list)
         self._running: Any = None

@@ -16,7 +16,7 @@ from serjax.core.errors import InputError
 from serjax.core.geometry import ArraySpec
 from serjax.core.pieces import Audio, cut
 from serjax.core.silence import is_silent
-from serjax.inference.batching import Batcher, Pending, padded_piece, rows_for
+from serjax.inference.batching import Batcher, Pending, padded_piece
 from serjax.inference.each_recording import for_each_recording
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import load_system, shipped_system
@@ -102,7 +102,7 @@ class Recognizer:
         if audio is None and (text is None or TEXT not in self.modalities):
             raise InputError("give audio" + ", or text" * (TEXT in self.modalities))
         stream = None if audio is None else Stream.of_array(audio, sample_rate)
-        batcher = self._batcher()
+        batcher = Batcher(self._score)
         finish = self._whole(stream, Enhancer.of(array, direction), text, batcher)
         batcher.flush()
         return finish()
@@ -131,7 +131,7 @@ class Recognizer:
         text: str | None = None,
     ) -> list[Prediction | list[Moment] | InputError]:
         """A bad recording gives an error in its place, and the others still get results."""
-        batcher = self._batcher()
+        batcher = Batcher(self._score)
 
         def work(_: Recording, stream: Stream) -> Callable[[], Prediction | list[Moment]]:
             if not timeline:
@@ -144,9 +144,6 @@ class Recognizer:
         started = for_each_recording("Predicting", recordings, work)
         batcher.flush()
         return [each if isinstance(each, InputError) else each() for each in started]
-
-    def _batcher(self) -> Batcher:
-        return Batcher(self._score, lambda inputs: rows_for(len(inputs[0])))
 
     def _moment(self, window: Window, batcher: Batcher) -> Callable[[], Moment]:
         """Like `_whole`, it gives a function to call once the batcher has been flushed."""

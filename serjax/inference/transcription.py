@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from serjax.core.pieces import Audio, cut
 from serjax.core.silence import is_silent
-from serjax.inference.batching import Batcher, padded_piece, rows_for
+from serjax.inference.batching import Batcher, padded_piece
 from serjax.systems.transcriber import CtcModel
 
 
@@ -18,7 +18,7 @@ class Transcriber:
         return self.each([audio])[0]
 
     def each(self, recordings: Iterable[Audio]) -> list[str]:
-        batcher = Batcher(self._model, lambda inputs: rows_for(len(inputs[0])))
+        batcher = Batcher(self._model)
         started = [
             [batcher.add(padded_piece(piece)) for piece in cut([audio]) if not is_silent(piece)]
             for audio in recordings

@@ -16,6 +16,11 @@ def replicate[Tree](tree: Tree) -> Tree:
     return jax.device_put(jax.tree.map(np.array, tree), everywhere)
 
 
+def batch_seconds(devices: int = 1) -> int:
+    """Of audio that keep so many devices busy. A CPU's devices share its cores."""
+    return 32 if jax.default_backend() == "cpu" else 256 * devices
+
+
 def global_sum[Tree](tree: Tree) -> Tree:
     return jax.lax.psum(tree, AXIS)
 

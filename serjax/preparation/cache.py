@@ -22,7 +22,7 @@ from serjax.core.files import blaming
 from serjax.core.pieces import piece_edges
 from serjax.core.progress import notify, progress_bar
 from serjax.models.trimming import sounding_span
-from serjax.parallel.devices import parallel_rows, replicate
+from serjax.parallel.devices import batch_seconds, parallel_rows, replicate
 from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
 from serjax.records.order import bucket_sizes, whole_clip_plans
@@ -52,13 +52,13 @@ def cached_copies(
     records: Records,
     examples: Examples,
     folder: Path,
-    name: str,
+    settings: object,
     sounds: Iterator[Entry],
 ) -> Clips:
     """The same for an altered copy of each clip, whose 16-bit `sounds` are at full scale."""
     original = audio_clips(records)
     rows = original.of(examples)
-    home = folder / cache_name("copies", records, examples, name)
+    home = folder / cache_name("copies", records, examples, settings)
     audio = open_or_fill(home, original.owners[rows], sounds)
     audio = dataclasses.replace(audio, gains=original.gains[rows])
     return _features(system, records, examples, folder, audio)
@@ -115,7 +115,7 @@ def map_clips(
     """Each batch's rows, and `function(shared, waveforms, lengths)` from all devices."""
     mapped = parallel_rows(lambda shared, batch: function(shared, batch.values(), batch.lengths))
     shared = replicate(shared)
-    seconds = 32 if jax.default_backend() == "cpu" else 256 * jax.local_device_count()
+    seconds = batch_seconds(jax.local_device_count())
     sizes = bucket_sizes(audio.lengths[rows], buckets)
     plans = whole_clip_plans(audio.lengths, rows, sizes, seconds * SAMPLE_RATE)
     source: Iterator[Batch] = batches(audio, plans.__getitem__, range(len(plans)))

@@ -49,7 +49,7 @@ def ours(blueprint: Blueprint, lexicon: Lexicon, build: Build, labels: np.ndarra
         transcripts, order, steps = build()
         state = replicate(TrainState(np.int32(0), start, optimizer.init(start["params"])))
         losses = []
-        for batch in Inputs(empty_clips(transcripts.lengths), transcripts).batches(
+        for batch in Inputs(empty_clips(transcripts.lengths), transcripts, None).batches(
             order, steps, labels
         ):
             state, metrics = step(state, batch)

@@ -13,8 +13,20 @@ _HOMES = {
     "Recognizer": "serjax.inference.recognizer",
     "enhance": "serjax.inference.enhancer",
     "load_encoder": "serjax.systems.encoders",
+    "load_vit": "serjax.systems.sight",
+    "make_cropper": "serjax.systems.cropping",
 }
-__all__ = ["InputError", "Moment", "Prediction", "Recognizer", "dsp", "enhance", "load_encoder"]
+__all__ = [
+    "InputError",
+    "Moment",
+    "Prediction",
+    "Recognizer",
+    "dsp",
+    "enhance",
+    "load_encoder",
+    "load_vit",
+    "make_cropper",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -87,3 +87,24 @@ def random_tensors(settings, seed=0):
         weigh(f"{layer}.feed_forward.output_dense", width, mlp_width)
         norm(f"{layer}.final_layer_norm", width)
     return {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+
+
+def write_tiny_vit(folder, seed=0, width=8):
+    """One block, on 2 by 2 patches."""
+    rng, layer = np.random.default_rng(seed), "encoder.layer.0"
+    settings = {"model_type": "vit", "hidden_size": width, "intermediate_size": width}
+    settings |= {"num_attention_heads": 2, "num_hidden_layers": 1, "image_size": 8, "patch_size": 4}
+    kernels = {"embeddings.patch_embeddings.projection": (width, 3, 4, 4), "layernorm": (width,)}
+    kernels |= {f"{layer}.layernorm_{x}": (width,) for x in ("before", "after")}
+    dense = [f"attention.attention.{x}" for x in ("query", "key", "value")]
+    dense += ["attention.output.dense", "intermediate.dense", "output.dense"]
+    kernels |= {f"{layer}.{name}": (width, width) for name in dense}
+    shapes = {f"{name}.weight": shape for name, shape in kernels.items()}
+    shapes |= {f"{name}.bias": (width,) for name in kernels}
+    shapes["embeddings.cls_token"] = (1, 1, width)
+    shapes["embeddings.position_embeddings"] = (1, 5, width)
+    tensors = {name: np.float32(rng.normal(0, 0.3, shape)) for name, shape in shapes.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(settings))
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    return folder

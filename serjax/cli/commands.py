@@ -53,12 +53,27 @@ def prepare(
         bool, Option("--transcribe", help="Recognise the words of clips that have no transcript.")
     ] = False,
     transcriber: Annotated[str, Option(help="The CTC model for --transcribe.")] = WAV2VEC2,
+    faces: options.Faces = "auto",
+    detector: options.Detector = None,
+    upscaler: options.Upscaler = None,
+    face_rate: Annotated[float, Option(help="Face crops a second.")] = 3,
 ) -> None:
     """Turn a corpus into records for training."""
     from serjax.preparation.prepare import prepare
 
-    model = transcriber if transcribe else None
-    print(prepare(kind, source, out, pattern=pattern, array=array, transcriber=model).describe())
+    summary = prepare(
+        kind,
+        source,
+        out,
+        pattern=pattern,
+        array=array,
+        transcriber=transcriber if transcribe else None,
+        faces=faces,
+        detector=detector,
+        upscaler=upscaler,
+        face_rate=face_rate,
+    )
+    print(summary.describe())
 
 
 @app.command()

@@ -30,6 +30,9 @@ def enhance(
     ] = None,
     channels: options.Channels = None,
     per_microphone: options.PerMicrophone = False,
+    video: options.Video = None,
+    faces: options.Faces = "auto",
+    detector: options.Detector = None,
     rate: pipes.Rate = None,
     tracks: pipes.Tracks = None,
     encoding: pipes.Encoding = "s16le",
@@ -45,9 +48,11 @@ def enhance(
     from serjax.inference.enhanced_files import enhance_recordings, write_blocks
     from serjax.inference.enhancer import Enhancer
 
-    enhancer = Enhancer.of(array, direction, stages, model, tell=notify)
+    enhancer = Enhancer.of(
+        array, direction, stages, model, tell=notify, cropper=options.cropper(faces, detector)
+    )
     if live is None:
-        recordings = options.recordings(files, channels, per_microphone)
+        recordings = options.recordings(files, channels, per_microphone, video)
         results = enhance_recordings(recordings, out or Path(), enhancer)
         print(*(f"{result}\n" for result in results if isinstance(result, Path)), sep="", end="")
         options.exit_on_errors(results)

@@ -15,6 +15,7 @@ from serjax.core.errors import InputError
 from serjax.core.progress import notify
 
 if TYPE_CHECKING:
+    from serjax.media.crops import Cropper
     from serjax.media.recording import Recording
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Sound or video files.")]
@@ -31,6 +32,17 @@ Channels = Annotated[
 PerMicrophone = Annotated[
     bool, Option("--per-microphone", help="Take the files as the channels of one recording.")
 ]
+Faces = Annotated[
+    str,
+    Option(help="How to get faces from video: crops, detect or none. auto tells by its size."),
+]
+Detector = Annotated[
+    str | None, Option(help="YuNet's ONNX file, or OWNER/REPOSITORY/FILE on the hub.")
+]
+Upscaler = Annotated[str | None, Option(help="A Real-ESRGAN .pth file, to enlarge small faces.")]
+Video = Annotated[
+    Path | None, Option(help="The talker's video, if it is not the recording itself.")
+]
 
 
 @contextlib.contextmanager
@@ -46,12 +58,25 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def recordings(files: list[Path], channels: str | None, per_microphone: bool) -> list["Recording"]:
+def recordings(
+    files: list[Path], channels: str | None, per_microphone: bool, video: Path | None = None
+) -> list["Recording"]:
     from serjax.media.recording import Recording
 
     tracks = None if channels is None else track_numbers(channels)
     groups = [_in_numeric_order(files)] if per_microphone else [[file] for file in files]
-    return [Recording(tuple(group), tracks) for group in groups]
+    if video and len(groups) > 1:
+        raise InputError("--video belongs to one recording; name one file")
+    return [Recording(tuple(group), tracks, video) for group in groups]
+
+
+def cropper(faces: str, detector: str | None, upscaler: str | None = None) -> "Cropper | None":
+    """None for the defaults, which saves importing OpenCV where no face is read."""
+    if (faces, detector, upscaler) == ("auto", None, None):
+        return None
+    from serjax.systems.cropping import make_cropper
+
+    return make_cropper(faces, detector, upscaler)
 
 
 def exit_on_errors(results: Sequence[object]) -> None:

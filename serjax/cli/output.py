@@ -63,7 +63,7 @@ def print_predictions(
                     "path": f"  {name} alone",
                     "label": max(alone, key=alone.get, default="(missing)"),
                 }
-                lines.append([*cells(own, keys), *numbers(entry, name, 2), ""])
+                lines.append([*cells(own, keys), *numbers(entry, name, 2), *cells({}, words[:1])])
         print(aligned_text(lines))
 
 
@@ -71,5 +71,6 @@ def entry_of(result: "Prediction | InputError", live: bool = False) -> dict[str,
     if isinstance(result, InputError):
         return {"error": str(result)}
     keys = ["start", "end", *["direction"] * live, "label", "probabilities"]
-    keys += ["modalities", "text", "transcribed"] * (result.text is not None)
+    keys += ["modalities", "missing"] * bool(result.modalities or result.missing)
+    keys += ["text", "transcribed"] * (result.text is not None)
     return {key: getattr(result, key) for key in keys if hasattr(result, key)}

@@ -35,6 +35,10 @@ def predict(
     transcriber: Annotated[
         str | None, Option(help="A CTC model, in place of the model's own.")
     ] = None,
+    video: options.Video = None,
+    faces: options.Faces = "auto",
+    detector: options.Detector = None,
+    upscaler: options.Upscaler = None,
     timeline: Annotated[bool, Option("--timeline", help="Give a row for every 2 s.")] = False,
     plot: Annotated[
         Path | None, Option(help="Draw the timeline in a PNG, SVG or PDF file.")
@@ -48,7 +52,7 @@ def predict(
 
     With - as the file, it reads raw PCM from standard input and prints a JSON line each second.
     """
-    files, timeline = files or [], timeline or bool(plot)
+    files, timeline = files or ([video] if video else []), timeline or bool(plot)
     if not files and text is None:
         raise InputError("name the files to hear, or give --text")
     live = pipes.standard_input(files, rate, tracks, encoding, array, channels)
@@ -62,15 +66,18 @@ def predict(
         from serjax.systems.front_end import STAGES
 
     files = [path for given in files for path in (_inside(given) if given.is_dir() else [given])]
-    recordings = [] if live or not files else options.recordings(files, channels, per_microphone)
+    recordings = (
+        [] if live or not files else options.recordings(files, channels, per_microphone, video)
+    )
     if text is not None and (live or timeline or len(recordings) > 1):
         raise InputError("--text is the words of one whole recording; leave it out to transcribe")
     if plot:
         check_plot(plot, [path for each in recordings for path in each.paths], len(recordings))
     names = [] if enhancer == "none" else (enhancer or "").split(",")
     stages, run = (names, None) if set(names) <= set(STAGES) else (None, enhancer)
-    front_end = Enhancer.of(array, direction, stages, run, notify, forced=False)
-    recognizer = Recognizer.load(model, transcriber)
+    cropper = options.cropper(faces, detector, upscaler)
+    front_end = Enhancer.of(array, direction, stages, run, notify, forced=False, cropper=cropper)
+    recognizer = Recognizer.load(model, transcriber, cropper)
     if text is not None and "text" not in recognizer.modalities:
         if not recordings:
             raise InputError(f"{model or 'the shipped recogniser'}: reads no words; name a file")

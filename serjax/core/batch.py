@@ -15,6 +15,7 @@ class Sentences(NamedTuple):
 
 # Not None, which tf.data cannot carry.
 MaybeSentences = Sentences | tuple[()]
+MaybeFaces = Shaped[np.ndarray | Array, "batch frame ..."] | tuple[()]  # zeros where there is none
 
 
 class Batch(NamedTuple):
@@ -26,6 +27,7 @@ class Batch(NamedTuple):
     labels: Int[np.ndarray | Array, " batch"]
     weights: Float[np.ndarray | Array, " batch"]
     sentences: MaybeSentences = ()
+    faces: MaybeFaces = ()
 
     def values(self) -> Float[np.ndarray | Array, "batch time ..."]:
         return self.inputs * self.gains.reshape(-1, *[1] * (self.inputs.ndim - 1))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from serjax.core.pictures import MaybeLips
+
 
 class Cue(NamedTuple):
     """The array, and whom to listen to.
@@ -16,3 +18,4 @@ class Cue(NamedTuple):
     positions: Float[np.ndarray | Array, "*batch channel 3"]
     microphones: Int[np.ndarray | Array, "*batch"]  # channels beyond this count are padding
     azimuths: Float[np.ndarray | Array, "*batch frame"]
+    lips: MaybeLips = ()

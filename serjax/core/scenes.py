@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from serjax.core.pictures import MaybeLips
+
 
 class Room(NamedTuple):
     """An array's responses to two talkers and a noise. A bank is a stack of them."""
@@ -24,3 +26,4 @@ class Scenes(NamedTuple):
     lengths: Int[np.ndarray | Array, "*batch"]  # of the talker's clip; the others fill the row
     rooms: Room
     weights: Float[np.ndarray | Array, "*batch"]
+    lips: MaybeLips = ()  # the talker's

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from serjax.core.errors import InputError
 from serjax.media.audio import AUDIO_SUFFIXES, VIDEO_SUFFIXES
+from serjax.media.video import Footage
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Clip:
     end: float | None = None
     conditions: Mapping[str, float] = field(default_factory=dict)  # of a mixture, for reports
     has_sound: bool = True  # if not, it is its text alone, and `path` only names it
+    video: Footage | None = None  # if it lies in another file
+
+    @property
+    def footage(self) -> Footage | None:
+        is_video = self.has_sound and self.path.suffix.lower() in VIDEO_SUFFIXES
+        return self.video or (Footage(self.path, self.start, self.end) if is_video else None)
 
     @property
     def name(self) -> str:
@@ -41,7 +48,8 @@ class Skip:
 
 @dataclass
 class Listing:
-    """A take is one performance, as the clips that hold it; the first that reads is used.
+    """A take is one performance, as the clips that hold it; the first that reads is used,
+    for the sound and for the faces.
 
     `folds` has the published test speakers of each fold.
     """

@@ -11,6 +11,7 @@ from serjax.core.progress import notify
 from serjax.corpora.fields import clean, parse_split, require_disjoint_splits
 from serjax.corpora.listing import Clip, Listing, Skip
 from serjax.corpora.tables import Row, read_table
+from serjax.media.video import Footage
 
 _REQUIRED = ("path", "label", "speaker")
 _CONDITIONS = ("snr", "sir", "t60", "separation")
@@ -46,6 +47,7 @@ def list_manifest(manifest: Path) -> Listing:
 
 def _parse(row: Row, folder: Path, has_splits: bool) -> Clip:
     sex = row.get("sex", "").lower()
+    start, end = (_number(row, name, "seconds") for name in ("start", "end"))
     return Clip(
         path=_locate(row["path"], folder),
         speaker=clean(row["speaker"]),
@@ -54,9 +56,10 @@ def _parse(row: Row, folder: Path, has_splits: bool) -> Clip:
         sex=_SEXES.get(sex, sex),
         split=parse_split(row.get("split", "")) if has_splits else "",
         direction=_number(row, "direction", "degrees"),
-        start=_number(row, "start", "seconds"),
-        end=_number(row, "end", "seconds"),
+        start=start,
+        end=end,
         conditions=dict(_conditions(row)),
+        video=Footage(_locate(row["video"], folder), start, end) if row.get("video") else None,
     )
 
 

@@ -43,6 +43,7 @@ class MixingConfig(Section):
     absent: Share = 0
     close: Share = 0
     unguided: Share = 0
+    unseen: Share = 0
     # How far each sound's speed and spectrum may be changed.
     speed: Annotated[float, pydantic.Field(ge=1, le=2)] = 1
     timbre: NonNegative = 0
@@ -145,11 +146,13 @@ def _mix(scene: Any, draw: _Draws, config: MixingConfig) -> Mixture:
     switch = turn * length + draw.uniform("switch", -_TURN_OVERLAP, _TURN_OVERLAP)
     second = turns & (jnp.arange(frame_count(len(time), 2 * _HOP, _HOP)) * _HOP > switch)
     told = _told_azimuths(room.azimuths[:2], draw, config)[second.astype(int)]
+    unseen = draw.chance("unseen", config.unseen)
+    lips = jax.tree.map(lambda x: jnp.where(unseen, 0, x), scene.lips)
     return Mixture(
         (audio + noise * real[:, None]) * inside,
         direct[0] * inside,
         length,
-        Cue(room.positions, room.microphones, jnp.where(unguided, jnp.nan, told)),
+        Cue(room.positions, room.microphones, jnp.where(unguided, jnp.nan, told), lips),
         (jnp.square(wanted) * powers[:2]).sum(),
         snr,
         sir,

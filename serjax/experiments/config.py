@@ -24,6 +24,7 @@ from serjax.core.shipped import WAV2VEC2, find_config
 from serjax.dsp.mixing import MixingConfig
 from serjax.models.cascade import CascadeConfig
 from serjax.models.emotion import modalities
+from serjax.models.faces import VideoConfig
 from serjax.models.fusion import FusionConfig
 from serjax.models.gcn import TextConfig
 from serjax.models.heads import HeadConfig
@@ -92,6 +93,7 @@ class DataConfig(SpeechConfig):
 @dataclasses.dataclass(frozen=True)
 class NoisySpeechConfig(SpeechConfig):
     noise: str = dataclasses.field(kw_only=True)
+    trim: bool = False  # each dry clip's silent ends, before it is mixed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,6 +121,7 @@ class Config(BaseConfig):
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
     text: TextConfig = dataclasses.field(default_factory=TextConfig)
+    video: VideoConfig = dataclasses.field(default_factory=VideoConfig)
     fusion: FusionConfig = dataclasses.field(default_factory=FusionConfig)
     augment: AugmentConfig = dataclasses.field(default_factory=AugmentConfig)
     rooms: RoomsConfig = dataclasses.field(default_factory=RoomsConfig)
@@ -129,14 +132,14 @@ class Config(BaseConfig):
             raise ValueError("augment.copies needs noise: add data.noise=FOLDER")
         if self.augment.dried and not self.augment.copies:
             raise ValueError("augment.dried adds to the noisy copies: set augment.copies too")
-        if self.encoder is None and not self.text.vectors:
-            raise ValueError("with no encoder it reads words alone: add text.vectors=FILE")
+        if not self.modalities:
+            raise ValueError("with no encoder it needs text.vectors=FILE or video.encoder=NAME")
         if self.encoder is None and self.augment.copies:
             raise ValueError("augment.copies alters the audio, so it needs an encoder")
 
     @property
     def modalities(self) -> tuple[str, ...]:
-        return modalities(self.encoder, self.text.vectors)
+        return modalities(self.encoder, self.text.vectors, self.video.encoder)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,6 +167,12 @@ class EnhancementConfig(BaseConfig):
 
     def __post_init__(self) -> None:
         _require_monitoring_loss(self.train)
+        if self.reads_lips and (self.mixing.speed != 1 or self.mixing.turns):
+            raise ValueError("lips must match the sound: set mixing.speed=1 and mixing.turns=0")
+
+    @property
+    def reads_lips(self) -> bool:
+        return self.enhancer == "cascade" and self.cascade.lips
 
 
 def _require_monitoring_loss(train: TrainConfig) -> None:

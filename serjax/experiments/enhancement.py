@@ -18,9 +18,8 @@ from serjax.experiments.enhancement_scoring import MixtureScorer
 from serjax.experiments.heard import Heard
 from serjax.experiments.job import Job
 from serjax.experiments.splits import Examples, Fold, Scored, make_folds, select_all
-from serjax.experiments.stages import Stages
+from serjax.experiments.stages import enhancer_stages
 from serjax.parallel.devices import replicate
-from serjax.preparation.noise import load_noise
 from serjax.records.index import open_records
 from serjax.records.order import TrainingOrder, bucket_sizes
 from serjax.records.pipeline import read_ahead
@@ -46,8 +45,10 @@ class EnhancementJob(Job):
             )
         selection = select_all(open_records(Path(config.data.records).expanduser()))
         super().__init__(config, run, selection, make_folds(selection, config.data))
-        self.config, noise = config, load_noise(Path(config.data.noise).expanduser())
-        self.stages = Stages(selection.records, noise, config.rooms, self.cache, len(self.folds))
+        self.config = config
+        if config.reads_lips:
+            selection.require_crops("lips")
+        self.stages = enhancer_stages(config, selection.records, self.cache, len(self.folds))
         self.stages.check()
         tied = None if kind.any_array or array is None else array.tolist()
         settings = to_plain(getattr(config, config.enhancer))
@@ -62,6 +63,8 @@ class EnhancementJob(Job):
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
         self.stages.describe(resolved, identity)
+        if self.config.reads_lips:
+            identity["the lips' fingerprint"] = self.selection.records.reels["lips"].fingerprint
 
     def fit(
         self,

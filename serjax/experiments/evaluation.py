@@ -1,6 +1,7 @@
 """`serjax evaluate`: scores each speaker with a model of the run that never heard them."""
 
 import collections
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,10 +28,11 @@ from serjax.experiments.splits import (
     merged_labels,
     select_all,
 )
-from serjax.experiments.stages import Stages
+from serjax.experiments.stages import enhancer_stages
 from serjax.inference.loading import load_enhancer, load_system
+from serjax.models.emotion import TEXT
 from serjax.parallel.devices import replicate
-from serjax.preparation.noise import load_noise
+from serjax.preparation.cache import cached_inputs
 from serjax.records.index import Records, open_records
 from serjax.runs.folder import Run
 from serjax.runs.layout import EVALUATIONS, FINAL, fold_name
@@ -89,9 +91,9 @@ def _with_shared_labels(records: Records, labels: list[str], config: Config) -> 
     if len(shared := [label for label in labels if label in names]) < 2:
         raise InputError(f"{records.folder}: has fewer than two of the labels {name_some(labels)}")
     selection = Selection.of(records, shared, config.data.merge or {})
-    if config.encoder is None:
+    if config.modalities == (TEXT,):
         selection.require_text()
-    return selection if config.text.vectors else selection.with_sound()
+    return selection.usable_by(config.modalities)
 
 
 def _recognise(
@@ -107,7 +109,8 @@ def _recognise(
     for test in assigned:
         system = load_system(run.folder / test.model)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
-        inputs = Inputs.of(system, selection, cache, stages)
+        audio = functools.partial(cached_inputs, system, records, selection.examples, cache, stages)
+        inputs = Inputs.of(system, selection, cache, audio)
         scores = scorer(replicate(system.trained), inputs, test.examples)
         parts.append(test.scored(_among(scores, labels, selection.labels)))
     names = merged_labels(records, config.data.merge or {})
@@ -134,8 +137,7 @@ def _among(scores: np.ndarray, labels: list[str], shared: Sequence[str]) -> np.n
 def _enhance(
     run: Run, config: EnhancementConfig, records: Records, assigned: Assigned, folds: int
 ) -> Iterator[Scored]:
-    noise = load_noise(Path(config.data.noise))
-    stages, scorer = Stages(records, noise, config.rooms, cache_folder(config, run), folds), None
+    stages, scorer = enhancer_stages(config, records, cache_folder(config, run), folds), None
     for name, fact in stages.identity().items():
         if fact != run.description()["identity"].get(name):
             raise InputError(f"{run.folder}: {name} has changed since it was trained")

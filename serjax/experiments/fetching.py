@@ -10,7 +10,9 @@ from serjax.experiments.config import Config, EnhancementConfig, config_kind, lo
 from serjax.inference.loading import SHIPPED_RECOGNIZER, load_system
 from serjax.runs.layout import MODEL_FILE
 from serjax.runs.models import describe_model, find_model
+from serjax.systems.cropping import YUNET, load_detector
 from serjax.systems.encoders import load_pretrained
+from serjax.systems.sight import load_vit
 from serjax.systems.transcriber import CtcModel
 from serjax.text.vectors import load_vectors
 
@@ -21,7 +23,11 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
     Loading each download proves that it is whole.
     """
     if path is None or path.is_dir():
-        return _for_model(find_model(path or SHIPPED_RECOGNIZER))
+        folder = find_model(path or SHIPPED_RECOGNIZER)
+        if describe_model(folder)["blueprint"].get("video"):
+            load_detector()
+            return [*_for_model(folder), YUNET]
+        return _for_model(folder)
     kind = config_kind(read_values(find_config(path), overrides))
     if kind is EnhancementConfig:
         return []
@@ -38,6 +44,9 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
         load_vectors(config.text.vectors)
         CtcModel(config.text.transcriber)
         ready += [config.text.vectors, config.text.transcriber]
+    if kind is Config and config.video.encoder:
+        load_vit(config.video.encoder)
+        ready.append(config.video.encoder)
     return list(dict.fromkeys(ready))
 
 

@@ -26,6 +26,7 @@ from serjax.experiments.starts import Starts
 from serjax.metrics.classification import accuracy_scores, balanced_weights
 from serjax.models.emotion import EmotionModel
 from serjax.parallel.devices import replicate
+from serjax.preparation.cache import cached_inputs
 from serjax.records.clips import interleaved
 from serjax.records.index import open_records
 from serjax.records.order import TrainingOrder, bucket_sizes
@@ -46,7 +47,9 @@ class RecognitionJob(Job):
     def __init__(self, config: Config, run: Run) -> None:
         self._task = look_up(TASKS, config.task, "task")
         selection = select(open_records(Path(config.data.records).expanduser()), config.data)
-        selection = selection if config.text.vectors else selection.with_sound()
+        if config.video.encoder:
+            selection.require_crops("faces")
+        selection = selection.usable_by(config.modalities)
         super().__init__(config, run, selection, make_folds(selection, config.data))
         self.config, self._starts = config, Starts(config, selection)
         self._stages = choose_stages(selection.records, run)
@@ -75,16 +78,19 @@ class RecognitionJob(Job):
         config = self.config
         if fold and config.encoder:
             self.selection.require_sound(fold.train)
-        weighs = len(config.modalities) > 1 and config.fusion.kind == "learned"
+        weighs = len(config.modalities) > 1 and config.fusion.is_fitted
         if fold and (weighs or config.model.calibrate) and not len(fold.validation):
+            key = f"fusion.kind={config.fusion.kind}" if weighs else "model.calibrate"
             raise InputError(
-                f"{'fusion.kind=learned' if weighs else 'model.calibrate'} needs validation "
-                f"speakers, and fold {fold.number} has none. Raise data.validation"
+                f"{key} needs validation speakers, and fold {fold.number} has none. "
+                "Raise data.validation"
             )
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
         identity |= self._starts.of(self.folds[0]).identity()
         del identity["text"]["vectors"]
+        if self.config.video.encoder:
+            identity["the faces' fingerprint"] = self.selection.records.reels["faces"].fingerprint
         identity |= front_end_identity(self.selection.records, self._stages)
         if self._augmentation:
             self._augmentation.stages.describe(resolved, identity)
@@ -140,7 +146,11 @@ class RecognitionJob(Job):
         )
 
     def _open_inputs(self, system: System) -> Inputs:
-        return Inputs.of(system, self.selection, self.cache, self._stages)
+        records, examples = self.selection.records, self.selection.examples
+        audio = functools.partial(
+            cached_inputs, system, records, examples, self.cache, self._stages
+        )
+        return Inputs.of(system, self.selection, self.cache, audio)
 
     def _crop_steps(self, system: System) -> int:
         """`data.crop_seconds` in the steps of whatever the frozen stage yields."""

@@ -33,7 +33,7 @@ class Scorer:
 
     def __init__(self, model: EmotionModel, batch_size: int) -> None:
         def probabilities(trained: Variables, batch: Batch) -> jax.Array:
-            inputs = batch.values(), batch.lengths, batch.sentences
+            inputs = batch.values(), batch.lengths, batch.sentences, batch.faces
             verdict: Any = model.apply(trained, *inputs, method="classify")
             sources = verdict.probabilities()[:, : None if model.fusion else 1]
             return sources.reshape(len(sources), -1)

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int, Shaped
 from serjax.core.errors import InputError, name_some, suggest
 from serjax.core.progress import notify
 from serjax.experiments.config import DataConfig, FoldsConfig
+from serjax.models.emotion import AUDIO, TEXT, VIDEO
 from serjax.records.index import Records
 
 Examples = Int[np.ndarray, " examples"]  # rows of the records, ascending
@@ -42,17 +43,36 @@ class Selection:
 
     def require_sound(self, examples: Examples) -> None:
         if not self.records.lengths[examples].any():
+            what, recipe = ("faces", "ravdess/video") if self.records.reels else ("text", "text")
             raise InputError(
-                f"{self.records.folder}: has text but no sound. Use a recipe for words alone, "
-                "such as configs/text.yaml"
+                f"{self.records.folder}: has {what} but no sound. Use a recipe for that alone, "
+                f"such as configs/{recipe}.yaml"
             )
 
-    def with_sound(self) -> "Selection":
-        """For a model that reads no words, which can make nothing of text alone."""
-        self.require_sound(self.examples)
-        targets = np.where(self.records.lengths > 0, self.targets, -1)
-        if mute := int(np.sum(targets != self.targets)):
-            notify(f"{self.records.folder}: {mute} examples have no sound, and are left out")
+    def require_crops(self, kind: str) -> None:
+        if not self.records.has(kind)[self.examples].any():
+            raise InputError(
+                f"{self.records.folder}: has no {kind}. Prepare it from its videos, with "
+                "--faces detect or --detector unless they are ready crops"
+                + ". Lips need 12 frames a second"
+                * (kind == "lips")
+            )
+
+    def usable_by(self, modalities: Sequence[str]) -> "Selection":
+        """Without the examples that a model can make nothing of. Words never leave one out."""
+        if TEXT in modalities:
+            return self
+        senses = {"sound": self.records.lengths > 0} if AUDIO in modalities else {}
+        senses |= {"face": self.records.has("faces")} if VIDEO in modalities else {}
+        usable = np.any(list(senses.values()), axis=0)
+        if not usable[self.examples].any():
+            self.require_sound(self.examples) if AUDIO in modalities else self.require_crops(
+                "faces"
+            )
+        targets = np.where(usable, self.targets, -1)
+        if count := int(np.sum(targets != self.targets)):
+            lack = " or ".join(senses)
+            notify(f"{self.records.folder}: {count} examples have no {lack}, and are left out")
         return dataclasses.replace(self, targets=targets)
 
     def spoken_by(self, speakers: Sequence[str] | Shaped[np.ndarray, " speakers"]) -> Examples:
@@ -111,7 +131,7 @@ def select(records: Records, config: DataConfig) -> Selection:
 
 def select_all(records: Records) -> Selection:
     """For a task that has no use for labels."""
-    return Selection(records, (), np.zeros(len(records), int)).with_sound()
+    return Selection(records, (), np.zeros(len(records), int)).usable_by([AUDIO])
 
 
 def make_folds(selection: Selection, config: FoldsConfig) -> list[Fold]:

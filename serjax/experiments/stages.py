@@ -1,6 +1,7 @@
 """The rooms, interferers and noise that each part of a fold is mixed with."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from serjax.core.errors import InputError
 from serjax.core.geometry import PRESETS
 from serjax.core.scenes import Room
+from serjax.experiments.config import EnhancementConfig
 from serjax.experiments.splits import Examples
-from serjax.preparation.noise import Noise
+from serjax.preparation.cache import trimmed
+from serjax.preparation.noise import Noise, load_noise
 from serjax.preparation.responses import measured_bank, measured_fingerprint
-from serjax.records.clips import audio_clips
+from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
 from serjax.records.scenes import Stage
 from serjax.rooms.bank import bank_array, check_rooms, simulated_bank
@@ -32,6 +35,8 @@ class Stages:
     folds: int = 1
     seed: int = 0
     workers: int | None = None
+    lips: bool = False  # whether scenes have the talker's
+    trim: bool = False  # the silence at both ends of each dry clip
 
     def __post_init__(self) -> None:
         if self.records.channels > 1:
@@ -67,9 +72,17 @@ class Stages:
     def of(self, fold: int | None, part: str, examples: Examples) -> Stage:
         """Folds count from 1. With none, any noise may be heard."""
         noises = self.noise.parts(fold, self.folds)[part] if fold else self.noise.sounds
-        clips, bank = audio_clips(self.records), self._bank(part)
-        speakers = np.unique(self.records.speakers, return_inverse=True)[1][clips.owners]
-        return Stage(clips, speakers, clips.of(examples), noises, bank)
+        records, clips, bank = self.records, self.clips, self._bank(part)
+        speakers = np.unique(records.speakers, return_inverse=True)[1][clips.owners]
+        lips = records.reels.get("lips") if self.lips else None
+        origins = (clips.offsets - records.offsets[clips.owners]) // clips.step_bytes
+        pool = clips.of(examples[records.lengths[examples] > 0])
+        return Stage(clips, speakers, pool, noises, bank, lips, origins)
+
+    @functools.cached_property
+    def clips(self) -> Clips:
+        whole = audio_clips(self.records)
+        return trimmed(whole, np.flatnonzero(whole.lengths)) if self.trim else whole
 
     def _bank(self, part: str) -> Room:
         count = self.rooms.count if part == "train" else self.rooms.test_count
@@ -77,3 +90,9 @@ class Stages:
             return measured_bank(self.rooms, count, PARTS.index(part), self.seed)
         seed = (PARTS.index(part), self.seed)
         return simulated_bank(self.rooms, count, seed, self.cache, self.workers)
+
+
+def enhancer_stages(config: EnhancementConfig, records: Records, cache: Path, folds: int) -> Stages:
+    noise = load_noise(Path(config.data.noise).expanduser())
+    flags = {"lips": config.reads_lips, "trim": config.data.trim}
+    return Stages(records, noise, config.rooms, cache, folds, **flags)

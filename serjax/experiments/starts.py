@@ -16,7 +16,8 @@ from serjax.inference.loading import load_adapted, load_system
 from serjax.runs.layout import FINAL, MODEL_FILE, RUN_FILE, fold_name
 from serjax.runs.models import describe_model, find_model
 from serjax.systems.encoders import Architecture, load_pretrained
-from serjax.systems.recognition import LEXICON, Blueprint, System, Variables, digest
+from serjax.systems.recognition import FACE_ENCODER, LEXICON, Blueprint, System, Variables, digest
+from serjax.systems.sight import Sight, load_vit
 from serjax.text.lexicon import Lexicon
 from serjax.text.tokens import MARKS, tokenize
 from serjax.text.vectors import Vectors, load_vectors
@@ -93,6 +94,7 @@ class Start:
         """Of what was given alone: new random values differ between versions of JAX."""
         variables = self.system.variables
         given = {"encoder": variables["params"].get("encoder"), "lexicon": variables.get(LEXICON)}
+        given["ViT"] = variables["params"].get(FACE_ENCODER)
         return {f"the {name}'s digest": digest(tree) for name, tree in given.items() if tree}
 
 
@@ -112,7 +114,8 @@ class Starts:
             text = dataclasses.replace(config.text, vectors=None, transcriber=transcriber)
             lexicon = self._lexicon
         earlier = load_earlier(model, config.encoder, config.model.depth)
-        sections = config.model, config.head, text, config.fusion
+        sight, vit = self._sight(earlier.system)
+        sections = config.model, config.head, text, config.fusion, sight
         blueprint = Blueprint(self._selection.labels, earlier.architecture, *sections)
         before = earlier.system
         kept = _parts_in_common(before.blueprint, blueprint) if before else []
@@ -121,12 +124,26 @@ class Starts:
             lexicon = Lexicon.looked_up(self._vectors, [*old.words, *self._lexicon.words])
             if not np.array_equal(lexicon.vectors[: len(old.words)], old.vectors):
                 notify(f"{model}: read other word vectors, so the GCN starts afresh")
-                lexicon, kept = self._lexicon, [part for part in kept if part == "head"]
-        variables: Variables = blueprint.initialise(earlier.encoder, config.seed, lexicon)
+                lexicon, kept = self._lexicon, [part for part in kept if part.endswith("head")]
+        variables: Variables = blueprint.initialise(earlier.encoder, config.seed, lexicon, vit)
         for collection in ("params", "statistics"):
             found = before.variables.get(collection, {}) if before else {}
             variables.get(collection, {}).update({x: found[x] for x in kept if x in found})
         return Start(System.part(blueprint, variables), earlier.heard)
+
+    def _sight(self, before: System | None) -> tuple[Sight | None, Params | None]:
+        """An earlier model's ViT takes the place of the published one, as its encoder does."""
+        video = self._config.video
+        if video.encoder is None:
+            return None, None
+        rate = self._selection.records.reels["faces"].rate
+        settings = dataclasses.replace(video, encoder=None)
+        if before and (old := before.blueprint.video):
+            if (old.settings.pixels, old.settings.layers) != (video.pixels, video.layers):
+                raise InputError(f"{self._config.init}: set its video.pixels and video.layers")
+            return Sight(old.encoder, settings, rate), before.variables["params"][FACE_ENCODER]
+        module, params = load_vit(video.encoder, pixels=video.pixels, layers=video.layers)
+        return Sight(module.config, settings, rate), params
 
     @functools.cached_property
     def _vectors(self) -> Vectors:
@@ -152,12 +169,20 @@ class Starts:
 def _parts_in_common(before: Blueprint, now: Blueprint) -> list[str]:
     """Those whose weights carry over: they have the same labels and settings, dropout apart."""
 
-    def shape(blueprint: Blueprint, part: str) -> dict[str, Any] | None:
-        config = getattr(blueprint, part)
-        ignored = ("dropout", "word_dropout", "modality_dropout", "transcriber")
-        return config and {key: value for key, value in vars(config).items() if key not in ignored}
+    def shapes(blueprint: Blueprint) -> dict[str, dict[str, Any]]:
+        ignored = ("dropout", "word_dropout", "modality_dropout", "transcriber", "freeze")
+        configs = {
+            "head": blueprint.encoder and blueprint.head,
+            "text": blueprint.text,
+            "face_head": blueprint.video and blueprint.video.settings,
+            "fusion": blueprint.fusion,
+        }
+        return {
+            part: {key: value for key, value in vars(config).items() if key not in ignored}
+            for part, config in configs.items()
+            if config
+        }
 
-    same = [x for x in ("head", "text") if shape(now, x) and shape(before, x) == shape(now, x)]
-    if len(same) == 2 and shape(before, "fusion") == shape(now, "fusion"):
-        same.append("fusion")
-    return [x for x in same if x != "head" or now.encoder] if before.labels == now.labels else []
+    old, new = shapes(before), shapes(now)
+    same = [part for part in new if old.get(part) == new[part] and (part != "fusion" or old == new)]
+    return same if before.labels == now.labels else []

@@ -6,6 +6,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,9 +18,13 @@ from serjax.inference.listener import Listener
 from serjax.inference.live import LivePieces
 from serjax.inference.loading import load_enhancer, shipped_enhancer
 from serjax.inference.whole_pieces import Mono, WholePieces
+from serjax.media.frames import Frames
 from serjax.media.recording import Stream
 from serjax.systems.enhancers import TrainedEnhancer
 from serjax.systems.front_end import STAGES
+
+if TYPE_CHECKING:
+    from serjax.media.crops import Cropper
 
 _log = logging.getLogger("serjax")
 
@@ -31,6 +36,7 @@ def enhance(
     direction: float | None = None,
     stages: str | Sequence[str] | None = None,
     model: str | os.PathLike[str] | None = None,
+    video: str | os.PathLike[str] | None = None,
 ) -> Mono:
     """One channel of the wanted talker, at the same rate and length.
 
@@ -45,8 +51,9 @@ def enhance(
             it, whoever has the floor is kept.
         stages: Such as "wpe" or "wpe,mvdr": training-free stages, in place of the shipped network.
         model: A run that trained an enhancer, or one of its folds.
+        video: The talker's, for a model that reads lips.
     """
-    stream = Stream.of_array(audio, sample_rate)
+    stream = Stream.of_array(audio, sample_rate, video)
     return np.concatenate(list(Enhancer.of(array, direction, stages, model)(stream)))
 
 
@@ -58,6 +65,7 @@ class Enhancer:
     method: TrainedEnhancer | tuple[str, ...] | None  # None is the shipped network
     tell: Callable[[str], None]
     forced: bool  # to run on one live channel and on the sides of a call too
+    cropper: "Cropper | None" = None  # None is the default one
 
     @classmethod
     def of(
@@ -68,6 +76,7 @@ class Enhancer:
         model: str | os.PathLike[str] | None = None,
         tell: Callable[[str], None] = _log.info,
         forced: bool = True,
+        cropper: "Cropper | None" = None,
     ) -> "Enhancer":
         """Checks the arguments of `enhance`. With empty `stages` the first live channel passes.
 
@@ -95,6 +104,7 @@ class Enhancer:
             method,
             tell,
             forced and isinstance(method, tuple) and bool(method),
+            cropper,
         )
 
     def __call__(self, stream: Stream) -> Iterator[Mono]:
@@ -107,8 +117,10 @@ class Enhancer:
             return (block[0] for block in stream.blocks), lambda: np.nan
         method = shipped_enhancer() if self.method is None else self.method
         chooses = not isinstance(method, tuple) or bool(set(method) - {"wpe"})
+        chooses &= isinstance(method, tuple) or not method.needs_lips
         listener = Listener(self.positions if chooses else None, self.direction, stream.rate)
-        pieces = (LivePieces if stream.live else WholePieces)(stream, method, listener, self.forced)
+        lips, setting = self._lips(stream, method), (stream, method, listener, self.forced)
+        pieces = LivePieces(*setting) if stream.live else WholePieces(*setting, lips)
 
         def blocks() -> Iterator[Mono]:
             if stream.live:
@@ -118,6 +130,21 @@ class Enhancer:
                 self.tell(f"{stream.name}: listened to {listener.describe()}")
 
         return blocks(), listener.azimuth
+
+    def _lips(self, stream: Stream, method: TrainedEnhancer | tuple[str, ...]) -> Frames | None:
+        if isinstance(method, tuple) or not method.reads_lips:
+            return None
+        from serjax.inference.watching import lips_of  # which imports OpenCV
+
+        lips = lips_of(stream.video, self.cropper) if stream.video else None
+        if not (lips and lips.lasts(0)):
+            if method.needs_lips:
+                raise InputError(
+                    f"{stream.name}: this model listens to whose lips it sees; give it --video, "
+                    "of 12 frames a second or more"
+                )
+            self.tell(f"{stream.name}: has no lips to read, so the model goes by direction alone")
+        return lips
 
     def _microphones(self, stream: Stream) -> Stream:
         if tracks := microphone_tracks(self.array, stream.channels):

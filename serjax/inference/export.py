@@ -14,6 +14,7 @@ from serjax.core.errors import InputError
 from serjax.core.files import filling, require_unused
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.inference.published import reference
+from serjax.models.emotion import AUDIO
 from serjax.runs.folder import Run
 from serjax.runs.layout import HEARD_FILE, RUN_FILE
 from serjax.runs.models import StoredModel, describe_model, find_model, save_model
@@ -39,7 +40,7 @@ def export(run: Path, out: Path, small: bool = False) -> None:
         else:
             system = load_system(source)
             model = StoredModel(blueprint, {}, system.variables)
-            if system.blueprint.text is None:
+            if system.blueprint.modalities == (AUDIO,):
                 (folder / PROGRAM_FILE).write_bytes(_program(system).serialize())
         shutil.copyfile(source / HEARD_FILE, folder / HEARD_FILE)
         save_model(folder, model, {})
@@ -49,9 +50,11 @@ def _encoder_name(model: Path) -> str:
     if not (model.resolve().parent / RUN_FILE).is_file():
         raise InputError(f"{model}: --small needs the run that trained it, which names its encoder")
     config = Run(model.resolve().parent).description()["config"]
-    reads = config.get("text", {}).get("vectors")
+    reads = config.get("text", {}).get("vectors") or config.get("video", {}).get("encoder")
     if reads or config["init"] or config["model"]["freeze"] != "encoder":
-        raise InputError(f"{model}: --small needs model.freeze=encoder, with no init and no text")
+        raise InputError(
+            f"{model}: --small needs model.freeze=encoder, with no init, text or video"
+        )
     return lasting_name(config["encoder"])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
+from serjax.core.pictures import FACE_SHAPE
 from serjax.core.shipped import SHIPPED
 from serjax.inference.published import published_weights
 from serjax.runs.models import find_model, load_model
@@ -30,6 +31,7 @@ def load_system(path: Path) -> System:
         np.zeros((1, 1), np.float32),
         np.ones(1, np.int32),
         blueprint.sentence(system.lexicon, ""),
+        np.zeros((1, 1, *FACE_SHAPE), np.uint8) if blueprint.video else (),
     )
     wanted = jax.eval_shape(blueprint.module().init, jax.random.key(0), *inputs)
     _require_shapes(folder, variables, wanted)

@@ -12,11 +12,13 @@ from serjax.core.channels import live_channels, share_a_room
 from serjax.core.cue import Cue
 from serjax.core.errors import InputError, name_some
 from serjax.core.machine import usable_cores
+from serjax.core.pictures import LIP_SHAPE, lip_frames
 from serjax.core.pieces import Cutting, pad_to_bucket
 from serjax.dsp import bearings, frame_count, frame_size
 from serjax.inference.listener import Listener
 from serjax.inference.overlooked import overlooked
 from serjax.media.audio import resample
+from serjax.media.frames import Frames
 from serjax.media.recording import Block, Stream
 from serjax.systems.enhancers import TrainedEnhancer
 from serjax.systems.front_end import TRAINING_FREE, Setting, run_stages
@@ -38,6 +40,7 @@ class WholePieces:
         method: TrainedEnhancer | tuple[str, ...],
         listener: Listener,
         forced: bool,
+        lips: Frames | None = None,
     ) -> None:
         self._stream, self._method, self._listener = stream, method, listener
         # XLA keeps few cores busy with one piece. The training-free stages spread themselves.
@@ -46,11 +49,13 @@ class WholePieces:
         size, fade = _PIECE_SECONDS * stream.rate, round(_FADE_SECONDS * stream.rate)
         self.cutting = Cutting(size, fade, at_once=at_once)
         self._forced, self._longest_yet = forced, 0
+        self._lips, self._start = lips, 0
 
     def plan(self, piece: Block) -> Callable[[], Mono]:
         """Makes the choices that depend on earlier pieces, and leaves the heavy work to do."""
         live, method = live_channels(piece), self._method
         channels, samples = piece[live], piece.shape[1]
+        start, self._start = self._start, self._start + samples - self.cutting.fade
         if isinstance(method, TrainedEnhancer):
             if not method.any_array and len(live) < len(piece) and piece.any():
                 dead = name_some(np.setdiff1d(range(len(piece)), live) + 1)
@@ -75,9 +80,19 @@ class WholePieces:
         length = samples - int(channels.any(axis=0)[::-1].argmax())  # less trailing zeros
         azimuths = self._listener.piece(padded, length, live)
         cue = Cue(self._listener.positions(live), np.asarray(len(live), np.int32), azimuths)
+        if self._lips:
+            cue = cue._replace(lips=self._seen(self._lips, start, padded.shape[1]))
         run = self._trained if isinstance(method, TrainedEnhancer) else self._training_free
         work = functools.partial(run, method, padded, length, cue)  # type: ignore[arg-type]
         return lambda: np.ldexp(work()[:samples], exponent)
+
+    def _seen(self, lips: Frames, start: int, samples: int) -> np.ndarray:
+        rate = self._stream.rate
+        seen = np.zeros((lip_frames(samples, rate), *LIP_SHAPE), np.uint8)
+        shown = lips.between(start / rate, (start + samples) / rate)
+        for place, frame in zip(seen, shown, strict=False):
+            place[:] = frame
+        return seen
 
     def _trained(self, model: TrainedEnhancer, audio: Block, length: int, cue: Cue) -> Mono:
         rate, own = self._stream.rate, model.rate_for(self._stream.rate)

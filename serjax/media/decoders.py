@@ -53,15 +53,30 @@ def open_decoder(path: Path) -> Iterator[Decoder]:
         with file:
             yield _SoundFileDecoder(path, file)
         return
+    with open_container(path) as container:
+        yield _FFmpegDecoder(path, container)
+
+
+def open_container(path: Path) -> "av.container.InputContainer":
+    import av
+
+    _first_bytes(path)
+    try:
+        # The prefix and the list keep a name with a colon, or a playlist, from being a URL.
+        return av.open(f"file:{path}", container_options={"protocol_whitelist": "file"})
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: is not audio, or is corrupt or truncated") from error
+
+
+@contextlib.contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """FFmpeg's."""
     import av
 
     try:
-        # The prefix and the list keep a name with a colon, or a playlist, from being a URL.
-        container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"})
-    except av.FFmpegError as error:
-        raise InputError(f"{path}: is not audio, or is corrupt or truncated") from error
-    with container:
-        yield _FFmpegDecoder(path, container)
+        yield
+    except (av.FFmpegError, ValueError) as error:
+        raise InputError(f"{path}: is corrupt or truncated") from error
 
 
 def _first_bytes(path: Path) -> bytes:
@@ -154,7 +169,7 @@ class _FFmpegDecoder:
     def skip(self, samples: int) -> None:
         lead_in = samples / self.rate - _SEEK_LEAD_SECONDS
         if lead_in > 0 and self._origin is not None and self._stream.time_base:
-            with self._naming_errors():
+            with naming_errors(self._path):
                 tick = int((self._origin + lead_in) / self._stream.time_base)
                 self._container.seek(tick, stream=self._stream)
             self._frames, self._pending = self._decode(), self._pending[:0]
@@ -183,7 +198,7 @@ class _FFmpegDecoder:
 
         to_float = av.AudioResampler(format="flt")
         frame = None
-        with self._naming_errors():
+        with naming_errors(self._path):
             for frame in self._container.decode(self._stream):
                 yield from to_float.resample(frame)
         if frame is not None and frame.time is not None:
@@ -200,12 +215,3 @@ class _FFmpegDecoder:
         if "matroska" in kind and len(self._container.streams) == 1:
             return (self._container.duration or 0) / 1e6
         return 0.0
-
-    @contextlib.contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        import av
-
-        try:
-            yield
-        except (av.FFmpegError, ValueError) as error:
-            raise InputError(f"{self._path}: is corrupt or truncated") from error

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import soxr
+from etils import epath
 from jaxtyping import Float32
 from numpy.typing import ArrayLike
 
-from serjax.core.audio import MAX_CHANNELS, as_channels
+from serjax.core.audio import MAX_CHANNELS, SAMPLE_RATE, as_channels
 from serjax.core.errors import InputError
-from serjax.media.audio import AudioReader, open_audio
+from serjax.media.audio import VIDEO_SUFFIXES, AudioReader, open_audio
+from serjax.media.video import tracks_of
 
 Block = Float32[np.ndarray, "channels samples"]
 
@@ -24,13 +26,14 @@ _BLOCK_SAMPLES = 1 << 16
 
 @dataclasses.dataclass(frozen=True)
 class Stream:
-    """Audio that can be read once."""
+    """Audio that can be read once. A video with no sound has no channels."""
 
     name: str
     rate: int
     channels: int
     blocks: Iterator[Block]
     live: bool = False  # its blocks come as they are recorded
+    video: Path | None = None  # of the talker
 
     def __post_init__(self) -> None:
         if not LOWEST_RATE <= self.rate <= HIGHEST_RATE:
@@ -40,11 +43,15 @@ class Stream:
             )
 
     @classmethod
-    def of_array(cls, audio: ArrayLike, rate: float) -> "Stream":
+    def of_array(
+        cls, audio: ArrayLike, rate: float, video: epath.PathLike | None = None
+    ) -> "Stream":
         samples = as_channels(audio)
         starts = range(0, samples.shape[1], _BLOCK_SAMPLES)
         blocks = (samples[:, start : start + _BLOCK_SAMPLES] for start in starts)
-        return cls("audio", _hertz(rate), len(samples), blocks)
+        return cls(
+            "audio", _hertz(rate), len(samples), blocks, video=Path(video) if video else None
+        )
 
     @classmethod
     def of_blocks(cls, given: Iterable[ArrayLike], rate: float) -> "Stream":
@@ -95,13 +102,21 @@ class Recording:
 
     paths: tuple[Path, ...]
     tracks: tuple[int, ...] | None = None  # the ones to keep, counting from 1
+    video: Path | None = None  # of the talker, if it is not the first file
 
     @property
     def name(self) -> str:
         return str(self.paths[0])
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Stream]:
+    def open(self, needs_sound: bool = True) -> Iterator[Stream]:
+        video, path = self.video, self.paths[0]
+        if video is None and path.suffix.lower() in VIDEO_SUFFIXES:
+            has_sound, has_video = tracks_of(path)
+            video = path if has_video else None
+            if has_video and not (has_sound or needs_sound):
+                yield Stream(self.name, SAMPLE_RATE, 0, iter(()), video=video)
+                return
         with contextlib.ExitStack() as stack:
             readers = [stack.enter_context(open_audio(path)) for path in self.paths]
             first, count = readers[0], sum(reader.channels for reader in readers)
@@ -111,7 +126,7 @@ class Recording:
                         f"{other.path}: its rate is {other.rate} Hz, "
                         f"but that of {first.path} is {first.rate} Hz"
                     )
-            stream = Stream(self.name, first.rate, count, _side_by_side(readers))
+            stream = Stream(self.name, first.rate, count, _side_by_side(readers), video=video)
             yield stream.picked(self.tracks or range(1, count + 1))
 
 

@@ -15,6 +15,12 @@ def valid_steps(lengths: Int[Array, "*batch"], size: int) -> Bool[Array, "*batch
     return jnp.arange(size) < lengths[..., None]
 
 
+def masked_mean(
+    x: Float[Array, "batch time width"], valid: Bool[Array, "batch time"]
+) -> Float[Array, "batch width"]:
+    return jnp.sum(x, axis=1, where=valid[..., None]) / jnp.maximum(valid.sum(axis=1), 1)[:, None]
+
+
 def suits_cpu_kernels(x: Array) -> bool:
     """They are unrolled over a known length. An exported program has none, and runs anywhere."""
     return jax.default_backend() == "cpu" and not any(map(jax.export.is_symbolic_dim, x.shape))

@@ -16,15 +16,18 @@ from serjax import dsp
 from serjax.core.config import Count, Section, split_list
 from serjax.core.cue import Cue
 from serjax.core.errors import InputError
+from serjax.core.pictures import LIP_PIXELS, LIP_RATE, LIP_SHAPE
 from serjax.dsp import features, levels
 from serjax.dsp.bins import valid_frames
 from serjax.dsp.features import Frames, Pairs, Spectra, squared_magnitude
 from serjax.models.basics import valid_steps
 from serjax.models.heads import Lengths, Total
-from serjax.models.tcn import Stacks, Steps, scaled_normal
+from serjax.models.lips import FactorisedFusion, JoinedFusion, LipEncoder, LipSteps
+from serjax.models.tcn import Stacks, Steps, Valid, scaled_normal
 
 Audio = Float[Array, "batch channel sample"]
 Points = Float[Array, "batch frequency time"]
+Lips = tuple[Steps, Valid]  # the encoder's frames, and which of them show lips
 Stage = Literal["wpe", "mvdr"]
 Pair = tuple[pydantic.NonNegativeInt, pydantic.NonNegativeInt]
 
@@ -32,6 +35,7 @@ _RATE, _SIZE, _WPE_HOP, _MVDR_HOP = 16_000, 512, 128, 256
 _BINS = _SIZE // 2 + 1
 _PAPER_PAIRS = ((0, 14), (1, 13), (2, 12), (0, 6), (11, 3), (10, 4), (11, 7), (6, 9), (7, 8))
 
+_WPE_LIP_BLOCKS = 5
 _MASK_DEVIATION = 0.03  # at the start; at exactly zero an imaginary part has no gradient
 _WPE_MASK_FLOOR = 1e-4  # WPE divides by the power, so one zero in a mask would rule its bin
 _ANGLE_SLOPES = {"target": 0.5, "noise": -0.5}  # of each mask at the start
@@ -55,12 +59,18 @@ class CascadeConfig(Section):
     evidence: Count = 3  # frames for each WPE coefficient; a shorter clip gets fewer taps
     pairs: tuple[Pair, ...] | None = None  # microphones, counting from 0
     shortcut: bool = False  # not in the paper: see `Shortcut`
+    direction: bool = True  # whether it is told where the talker is
+    lips: bool = False
+    lip_width: Count = 64  # of the lip encoder's first stage
+    lip_pixels: Annotated[Count, pydantic.Field(le=LIP_PIXELS)] = LIP_PIXELS
     dtype: Literal["float32", "bfloat16"] = "float32"  # of the networks alone
     remat: bool = False
 
     def __post_init__(self) -> None:
         if not self.stages or len(set(self.stages)) < len(self.stages):
             raise ValueError("stages must name wpe, mvdr or both, each at most once")
+        if not (self.direction or self.lips):
+            raise ValueError("with no direction, only lips=true can say whom to listen to")
         if self.pairs is not None and (not self.pairs or any(i == j for i, j in self.pairs)):
             raise ValueError("pairs must list two different microphones each, as in [[0, 1]]")
 
@@ -90,19 +100,34 @@ class Cascade(nn.Module):
         audio = jnp.where(valid & present, audio, 0)
         peak = jnp.abs(jax.lax.stop_gradient(audio)).max(axis=(1, 2), keepdims=True)
         audio /= jnp.where(peak > 1e-30, peak, 1)
+        if not self.config.direction:
+            cue = cue._replace(azimuths=jnp.full_like(cue.azimuths, jnp.nan))
+        lips = self._lips(cue, lengths, total) if self.config.lips else None
         for name in self.config.stages:
             stage = {"wpe": MaskedWpe, "mvdr": MaskedMvdr}[name]
-            audio = stage(self.config, name=name)(audio, lengths, cue, total)
+            audio = stage(self.config, name=name)(audio, lengths, cue, lips, total)
         return jnp.where(valid, audio[:, :1] * peak, 0)
+
+    @nn.nowrap
+    def _lips(self, cue: Cue, lengths: Lengths, total: Total | None) -> Lips:
+        """One encoder serves both stages. With no lips, their input is zero, as in the paper."""
+        none = jnp.zeros((len(lengths), 1, *LIP_SHAPE), jnp.uint8)
+        lips = none if isinstance(cue.lips, tuple) else jnp.asarray(cue.lips)
+        inside = jnp.arange(lips.shape[1]) * (_RATE // LIP_RATE) < lengths[:, None]
+        shown = inside & jnp.any(lips != 0, axis=(2, 3))
+        encoder = LipEncoder(self.config.lip_width, self.config.lip_pixels, total, name="lips")
+        return encoder(lips, shown), shown
 
 
 class MaskedWpe(nn.Module):
-    """Equations 1 to 3. One network gives each microphone its own mask, and has no use for cues."""
+    """Equations 1 to 3. One network gives each microphone its own mask."""
 
     config: CascadeConfig
 
     @nn.compact
-    def __call__(self, audio: Audio, lengths: Lengths, cue: Cue, total: Total | None) -> Audio:
+    def __call__(
+        self, audio: Audio, lengths: Lengths, cue: Cue, lips: Lips | None, total: Total | None
+    ) -> Audio:
         config, (batch, channels, samples) = self.config, audio.shape
         spectrum, frames = _analyse(audio, lengths, _WPE_HOP)
         time = spectrum.shape[-1]
@@ -111,7 +136,12 @@ class MaskedWpe(nn.Module):
 
         x = jnp.moveaxis(features.log_power(spectrum, frames), 1, 3).reshape(-1, time, _BINS)
         x = nn.Dense(config.width, dtype=config.dtype, name="input")(x)
-        x = _stacks(config, config.wpe_stacks, "stacks")(x, valid.reshape(-1, time), total)
+        counted, early = valid.reshape(-1, time), bool(lips)
+        if lips:
+            seen = LipSteps(config.width, _WPE_LIP_BLOCKS, _WPE_HOP, total, name="lip_steps")
+            x = _stacks(config, 1, "first_stack")(x, counted, total)
+            x = JoinedFusion(name="fusion")(x, seen(*lips, time).repeat(channels, axis=0))
+        x = _stacks(config, config.wpe_stacks - early, "stacks")(x, counted, total)
         masks = MaskHead(config, name="mask")(x).reshape(batch, channels, _BINS, time)
 
         # The paper's code divides a mask by its complex sum over time, which can be near zero.
@@ -135,7 +165,9 @@ class MaskedMvdr(nn.Module):
     config: CascadeConfig
 
     @nn.compact
-    def __call__(self, audio: Audio, lengths: Lengths, cue: Cue, total: Total | None) -> Audio:
+    def __call__(
+        self, audio: Audio, lengths: Lengths, cue: Cue, lips: Lips | None, total: Total | None
+    ) -> Audio:
         config = self.config
         spectrum, frames = _analyse(audio, lengths, _MVDR_HOP)
         batch, _, channels, time = spectrum.shape
@@ -150,6 +182,9 @@ class MaskedMvdr(nn.Module):
         x = jnp.concatenate(inputs, axis=2).swapaxes(1, 3).reshape(batch, time, -1)
         x = nn.Dense(config.width, dtype=config.dtype, kernel_init=_input_kernel, name="input")(x)
         x = _stacks(config, config.shared_stacks, "shared")(x, valid, total)
+        if lips:
+            seen = LipSteps(config.width, 1, _MVDR_HOP, total, name="lip_steps")(*lips, time)
+            x = FactorisedFusion(name="fusion")(x, seen)
 
         masks = []
         for name, slope in _ANGLE_SLOPES.items():

@@ -5,10 +5,11 @@ from typing import Any, Literal, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, UInt8
 
-from serjax.core.batch import MaybeSentences
+from serjax.core.batch import MaybeFaces, MaybeSentences
 from serjax.models.basics import valid_steps
+from serjax.models.faces import FaceHead, Frames, shown
 from serjax.models.fusion import CALIBRATION, Fusion, Logits
 from serjax.models.heads import Head, Lengths, Total
 from serjax.models.noise import Rows
@@ -18,12 +19,12 @@ from serjax.text.tokens import FIRST_WORD
 Freeze = Literal["encoder", "front", "none"]
 Features = Float[Array, "batch time ..."]
 
-AUDIO, TEXT = "audio", "text"
+AUDIO, TEXT, VIDEO = "audio", "text", "video"
 
 
-def modalities(audio: object, text: object) -> tuple[str, ...]:
+def modalities(audio: object, text: object, video: object) -> tuple[str, ...]:
     """The names of those that are given, in the order of a `Verdict`."""
-    return (AUDIO,) * bool(audio) + (TEXT,) * bool(text)
+    return (AUDIO,) * bool(audio) + (TEXT,) * bool(text) + (VIDEO,) * bool(video)
 
 
 class Verdict(NamedTuple):
@@ -71,21 +72,30 @@ class EmotionModel(nn.Module):
     calibrated: bool = False
     text: nn.Module | None = None  # from `Sentences` to an `Opinion`
     fusion: Fusion | None = None
+    face_encoder: Any = None  # a `FlaxVit` under a `face_head`
+    face_head: FaceHead | None = None
 
     def setup(self) -> None:
         if self.calibrated:
             self.temperature = Temperature()
 
     def __call__(
-        self, waveform: Waveforms, lengths: Lengths, sentences: MaybeSentences = ()
+        self,
+        waveform: Waveforms,
+        lengths: Lengths,
+        sentences: MaybeSentences = (),
+        faces: MaybeFaces = (),
     ) -> Verdict:
-        """A row has no audio if its length is zero, and no text if it has no known word."""
+        """A row has no audio if its length is zero, and no text if it has no known word.
+
+        `faces` are uint8 pictures, or what `summarise_faces` gives. Zeros are no face.
+        """
         if self.encoder is None:
-            return self.classify(waveform, lengths, sentences)
+            return self.classify(waveform, lengths, sentences, faces)
         if self.trims:
             waveform, lengths = trim(waveform, lengths)
         features, lengths = self.frozen_stage(waveform, lengths)
-        return self.classify(features.astype(jnp.float32), lengths, sentences)
+        return self.classify(features.astype(jnp.float32), lengths, sentences, faces)
 
     def frozen_stage(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
         """What a cache holds. Features are float16 with or without one, so scores agree."""
@@ -96,11 +106,23 @@ class EmotionModel(nn.Module):
             features, steps = self._summarise(features, steps, None)
         return features.astype(jnp.float16), jnp.where(lengths > 0, steps, 0)
 
+    def see(self, pictures: UInt8[Array, "frame height width 3"]) -> Float[Array, "frame ..."]:
+        """Each frame's features. A frozen ViT's are float16, with or without a cache."""
+        head: Any = self.face_head
+        features = head.per_frame(self.face_encoder(pictures))
+        found = shown(pictures[None]).reshape(-1, *[1] * (features.ndim - 1))
+        return jnp.where(found, features, 0).astype(self._face_type)
+
+    def summarise_faces(self, frames: Frames) -> Frames:
+        head: Any = self.face_head
+        return head.summarise(frames.astype(jnp.float32)).astype(self._face_type)
+
     def classify(
         self,
         features: Features,
         lengths: Lengths,
         sentences: MaybeSentences = (),
+        faces: MaybeFaces = (),
         rows: Rows = None,
         total: Total | None = None,
     ) -> Verdict:
@@ -119,10 +141,21 @@ class EmotionModel(nn.Module):
             opinions[TEXT] = self.text(sentences, rows)
             spoken = valid_steps(jnp.asarray(sentences.lengths), sentences.words.shape[1])
             found.append((spoken & (sentences.words >= FIRST_WORD)).any(axis=1))
+        if self.face_head is not None and not isinstance(faces, tuple):
+            seen = jnp.asarray(faces)
+            if seen.dtype == jnp.uint8:
+                each = self.see(seen.reshape(-1, *seen.shape[2:]))
+                seen = self.summarise_faces(each.reshape(*seen.shape[:2], *each.shape[1:]))
+            opinions[VIDEO] = self.face_head(seen.astype(jnp.float32), rows, total)
+            found.append(shown(seen).any(axis=1))
         present = jnp.stack(found, axis=1)
         parts = jnp.stack([opinion.logits for opinion in opinions.values()], axis=1)
         logits = self.fusion(opinions, present, rows) if self.fusion else parts[:, 0]
         return Verdict(self.temperature(logits) if self.calibrated else logits, parts, present)
+
+    @property
+    def _face_type(self) -> Any:
+        return jnp.float16 if self.face_head and self.face_head.config.freeze else jnp.float32
 
     def _frame(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
         return self.encoder.frame(levelled(waveform, lengths, self.encoder.config), lengths)

@@ -12,11 +12,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import pydantic
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from serjax.core.config import Count, Probability, Section
 from serjax.core.errors import InputError
-from serjax.models.basics import layer_norm, valid_steps
+from serjax.models.basics import layer_norm, masked_mean, valid_steps
 from serjax.models.encoder import EncoderOutput
 from serjax.models.fusion import Opinion
 from serjax.models.noise import Dropout, Rows
@@ -122,7 +122,8 @@ class AttentiveHead(nn.Module):
         # The scaling makes one learning rate suit encoders of any width and depth.
         features = jnp.concatenate([x / math.sqrt(x.shape[1]) for x in paths], axis=1)
         features = Dropout(self.config.dropout)(features, rows)
-        return Opinion(features, nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features))
+        logits = nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features)
+        return Opinion(features, logits, jnp.asarray(mixed), valid)
 
 
 class LinearHead(nn.Module):
@@ -141,10 +142,26 @@ class LinearHead(nn.Module):
     def __call__(
         self, moments: Moments, lengths: Lengths, rows: Rows, total: Total | None
     ) -> Opinion:
-        pooled = jnp.where(lengths[:, None] > 0, moments.reshape(moments.shape[0], -1), 0)
-        features = RunningStandardiser()(pooled, lengths, total)[0] / math.sqrt(pooled.shape[1])
-        features = Dropout(self.config.dropout)(features, rows)
-        return Opinion(features, nn.Dense(self.labels, kernel_init=nn.initializers.zeros)(features))
+        values, dropout = moments[:, 0], self.config.dropout
+        return probe_opinion(values, lengths > 0, self.labels, dropout, rows, total)
+
+
+def probe_opinion(
+    values: Float[Array, "batch moment token width"],
+    found: Bool[Array, " batch"],
+    labels: int,
+    dropout: float,
+    rows: Rows,
+    total: Total | None,
+) -> Opinion:
+    """A linear layer on standard scores. It belongs to the module that calls it."""
+    batch, _, tokens, _ = values.shape
+    pooled = jnp.where(found[:, None], values.reshape(batch, -1), 0)
+    standard = Dropout(dropout)(RunningStandardiser()(pooled, found, total)[0], rows)
+    features = standard / math.sqrt(pooled.shape[1])
+    logits = nn.Dense(labels, kernel_init=nn.initializers.zeros)(features)
+    steps = standard.reshape(values.shape).swapaxes(1, 2).reshape(batch, tokens, -1)
+    return Opinion(features, logits, steps, jnp.ones((batch, tokens), bool))
 
 
 def _moments(
@@ -182,12 +199,25 @@ class BiLstmHead(nn.Module):
     def __call__(
         self, x: Float[Array, "batch time width"], lengths: Lengths, rows: Rows, total: Total | None
     ) -> Opinion:
-        valid = valid_steps(lengths, x.shape[1])[..., None]
-        x = Dropout(self.config.dropout)(jnp.where(valid, x, 0), rows)
-        forward, backward = (nn.RNN(nn.OptimizedLSTMCell(self.config.units)) for _ in range(2))
-        states: Any = nn.Bidirectional(forward, backward)(x, seq_lengths=lengths)
-        mean = jnp.sum(states, axis=1, where=valid) / jnp.maximum(lengths, 1)[:, None]
-        return Opinion(mean, nn.Dense(self.labels)(mean))
+        config, valid = self.config, valid_steps(lengths, x.shape[1])
+        return bilstm_opinion(x, valid, config.units, self.labels, config.dropout, rows)
+
+
+def bilstm_opinion(
+    x: Float[Array, "batch time width"],
+    valid: Bool[Array, "batch time"],
+    units: int,
+    labels: int,
+    dropout: float,
+    rows: Rows,
+) -> Opinion:
+    """It belongs to the module that calls it. A gap is read as zeros, and is not averaged."""
+    x = Dropout(dropout)(jnp.where(valid[..., None], x, 0), rows)
+    lengths = jnp.max(valid * jnp.arange(1, x.shape[1] + 1), axis=1)
+    forward, backward = (nn.RNN(nn.OptimizedLSTMCell(units)) for _ in range(2))
+    states: Any = nn.Bidirectional(forward, backward)(x, seq_lengths=lengths)
+    mean = masked_mean(states, valid)
+    return Opinion(mean, nn.Dense(labels)(mean), states, valid)
 
 
 Head = AttentiveHead | LinearHead | BiLstmHead

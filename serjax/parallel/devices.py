@@ -21,6 +21,11 @@ def batch_seconds(devices: int = 1) -> int:
     return 32 if jax.default_backend() == "cpu" else 256 * devices
 
 
+def batch_frames(devices: int = 1) -> int:
+    """Of video, likewise."""
+    return 8 if jax.default_backend() == "cpu" else 128 * devices
+
+
 def global_sum[Tree](tree: Tree) -> Tree:
     return jax.lax.psum(tree, AXIS)
 

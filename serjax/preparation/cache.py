@@ -27,7 +27,7 @@ from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
 from serjax.records.order import bucket_sizes, whole_clip_plans
 from serjax.records.pipeline import batches
-from serjax.systems.recognition import System, digest, without_lexicon
+from serjax.systems.recognition import System, digest
 
 Examples = Int[np.ndarray, " examples"]
 Stages = tuple[str, ...] | None
@@ -69,7 +69,7 @@ def _features(
 ) -> Clips:
     blueprint, rows = system.blueprint, audio.of(examples)
     if blueprint.model.freeze == "none":
-        return _trimmed(audio, rows) if blueprint.model.trim else audio
+        return trimmed(audio, rows) if blueprint.model.trim else audio
     stage: list[object] = [blueprint.model.freeze, blueprint.model.dtype]
     stage += [blueprint.encoder and dataclasses.asdict(blueprint.encoder)]
     if blueprint.model.freeze == "encoder":
@@ -87,17 +87,15 @@ def _encode(system: System, audio: Clips, rows: Int[np.ndarray, " clips"]) -> It
     stage: Callable[..., Any] = functools.partial(
         system.blueprint.module().apply, method="frozen_stage"
     )
-    audio = _trimmed(audio, rows) if system.blueprint.model.trim else audio
+    audio = trimmed(audio, rows) if system.blueprint.model.trim else audio
     with progress_bar("Encoding", len(rows)) as advance:
-        for clips, (features, lengths) in map_clips(
-            stage, without_lexicon(system.frozen), audio, rows
-        ):
+        for clips, (features, lengths) in map_clips(stage, system.frozen_encoder, audio, rows):
             for i, place in enumerate(np.searchsorted(rows, clips)):
                 yield place, features[i, : lengths[i]]
             advance(len(clips))
 
 
-def _trimmed(audio: Clips, rows: Int[np.ndarray, " clips"]) -> Clips:
+def trimmed(audio: Clips, rows: Int[np.ndarray, " clips"]) -> Clips:
     offsets, lengths = audio.offsets.copy(), audio.lengths.copy()
     for clips, (starts, kept) in map_clips(lambda _, *x: sounding_span(*x), {}, audio, rows, 2):
         offsets[clips] += starts[: len(clips)] * audio.step_bytes

@@ -1,9 +1,10 @@
-"""From the files of a take to the audio that records store, on every core."""
+"""From the files of a take to what records store, on every core."""
 
 import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32
@@ -15,6 +16,8 @@ from serjax.core.geometry import ArraySpec, Positions, microphone_tracks
 from serjax.core.machine import map_ahead, usable_cores
 from serjax.corpora.listing import Clip, Skip
 from serjax.media.audio import open_audio, resample
+from serjax.preparation.faces import FaceReader
+from serjax.records.reels import Spool
 from serjax.records.schema import Example, StoredAudio, no_audio, quantize
 
 MAX_MINUTES = 10
@@ -42,41 +45,62 @@ class Loaded:
     example: Example | None
     name: str
     skips: list[Skip]
+    remarks: list[Skip]  # on a take that is kept, but lacks its sound or its faces
 
 
-def load_takes(takes: Iterable[list[Clip]], microphones: Microphones | None) -> Iterator[Loaded]:
+def load_takes(
+    takes: Iterable[list[Clip]], microphones: Microphones | None, faces: FaceReader | None
+) -> Iterator[Loaded]:
     """Loads takes in order, only a few ahead of the caller. The decoders release the GIL."""
-    load = functools.partial(_load_take, microphones=microphones)
+    load = functools.partial(_load_take, microphones=microphones, faces=faces)
     return map_ahead(load, takes, usable_cores(), 4 * usable_cores())
 
 
-def _load_take(take: list[Clip], microphones: Microphones | None) -> Loaded:
-    skips = []
+def _load_take(
+    take: list[Clip], microphones: Microphones | None, faces: FaceReader | None
+) -> Loaded:
+    skips, audio = [], None
     for clip in take:
         try:
             audio = _stored(clip, microphones)
+            break
         except InputError as error:
-            skips.append(Skip(clip.name, str(error).removeprefix(f"{clip.path}: ")))
-            continue
-        direction = math.nan if clip.direction is None else clip.direction
-        facts = (
-            clip.speaker,
-            clip.label,
-            clip.text,
-            clip.sex,
-            clip.split,
-            direction,
-            clip.conditions,
-        )
-        return Loaded(Example(audio, str(clip.path), *facts), clip.name, skips)
-    return Loaded(None, take[0].name, skips)
+            skips.append(_skip(clip.name, clip.path, error))
+    crops, remarks = _crops(take, faces) if faces else ({}, [])
+    if audio is None:
+        if "faces" not in crops:
+            return Loaded(None, take[0].name, skips, [])
+        clip, audio = take[0], no_audio(crops["faces"].digest, _channels(microphones))
+        skips, remarks = [], skips + remarks
+    direction = math.nan if clip.direction is None else clip.direction
+    facts = clip.speaker, clip.label, clip.text, clip.sex, clip.split, direction, clip.conditions
+    return Loaded(Example(audio, str(clip.path), *facts, crops=crops), clip.name, skips, remarks)
+
+
+def _crops(take: list[Clip], faces: FaceReader) -> tuple[dict[str, Spool], list[Skip]]:
+    remarks = []
+    for footage in filter(None, (clip.footage for clip in take)):
+        try:
+            crops, remark = faces(footage, MAX_MINUTES)
+        except InputError as error:
+            remarks.append(_skip(str(footage.path), footage.path, error))
+        else:
+            return crops, [Skip(str(footage.path), remark)] * bool(remark)
+    return {}, remarks
+
+
+def _skip(name: str, path: Path, error: InputError) -> Skip:
+    return Skip(name, str(error).removeprefix(f"{path}: "))
+
+
+def _channels(microphones: Microphones | None) -> int:
+    return len(microphones.positions) if microphones else 1
 
 
 def _stored(clip: Clip, microphones: Microphones | None) -> StoredAudio:
     if clip.has_sound:
         return quantize(_read(clip, microphones))
-    channels = len(microphones.positions) if microphones else 1
-    return no_audio(f"{clip.split} {clip.path.name} {clip.text}", channels)
+    return no_audio(f"{clip.split} {clip.path.name} {clip.text}", _channels(microphones))
 
 
 def _read(clip: Clip, microphones: Microphones | None) -> Float32[np.ndarray, "channels samples"]:

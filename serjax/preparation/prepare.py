@@ -9,11 +9,13 @@ from etils import epath
 from serjax.core.errors import InputError
 from serjax.core.files import write_json
 from serjax.core.geometry import ArraySpec, load_array
+from serjax.core.pictures import FACE_RATE, MOST_FACE_RATE
 from serjax.core.progress import progress_bar
 from serjax.corpora import list_corpus
 from serjax.corpora.listing import Listing, Skip
 from serjax.preparation.clips import Loaded, Microphones, load_takes
 from serjax.preparation.destination import replacing, require_replaceable
+from serjax.preparation.faces import FaceReader
 from serjax.preparation.summary import Copies, Summary, describe_skips
 from serjax.records.index import open_records
 from serjax.records.schema import SKIPS_FILE
@@ -28,11 +30,16 @@ def prepare(
     pattern: str | None = None,
     array: ArraySpec | None = None,
     transcriber: str | None = None,
+    faces: str = "auto",
+    detector: str | None = None,
+    upscaler: str | None = None,
+    face_rate: float = FACE_RATE,
 ) -> Summary:
     """Writes a corpus's records to `out`. Earlier records there stay until the new are whole.
 
     Without `array`, each clip becomes the mean of its live channels; with it, its microphones.
-    `transcriber` names a CTC model, which gives words to the clips that have none.
+    `transcriber` names a CTC model, which gives words to the clips that have none. The other
+    keywords are the command's options for video.
     """
     source, out = Path(source).absolute(), Path(out).resolve()
     source = source.resolve() if ".." in source.parts else source
@@ -41,15 +48,23 @@ def prepare(
     require_replaceable(out, source)
     if not listing.takes:
         raise _nothing_usable(kind, source, listing.skips)
+    if not 0 < face_rate <= MOST_FACE_RATE:
+        raise InputError(f"--face-rate {face_rate}: expected at most {MOST_FACE_RATE} a second")
+    cropper = None
+    if faces != "none" and any(clip.footage for take in listing.takes for clip in take):
+        from serjax.systems.cropping import make_cropper  # which imports OpenCV
+
+        cropper = make_cropper(faces, detector, upscaler, fetch=False)
     with replacing(out) as folder:
         positions = microphones.positions if microphones else None
-        writer = RecordsWriter(folder, kind, positions, listing.folds)
-        takes = load_takes(listing.takes, microphones)
+        writer = RecordsWriter(folder, kind, positions, listing.folds, face_rate)
+        reader = FaceReader(cropper, face_rate, folder) if cropper else None
+        takes = load_takes(listing.takes, microphones, reader)
         if transcriber:
             from serjax.preparation.transcripts import transcribed  # which imports JAX
 
             takes = transcribed(takes, transcriber, positions)
-        skips, written = _write(listing, takes, writer, microphones)
+        skips, remarks, written = _write(listing, takes, writer, microphones)
         duplicates = [copies for copies in written if len(copies.names) > 1]
         skips += [skip for copies in duplicates for skip in copies.skips()]
         conflicting = {number for number, copies in enumerate(written) if copies.conflicts}
@@ -57,7 +72,7 @@ def prepare(
             raise _nothing_usable(kind, source, skips)
         write_json(folder / SKIPS_FILE, [dataclasses.asdict(skip) for skip in skips])
         writer.finish(without=conflicting)
-    return Summary(open_records(out), source, skips, duplicates)
+    return Summary(open_records(out), source, skips, duplicates, remarks)
 
 
 def _write(
@@ -65,13 +80,14 @@ def _write(
     takes: Iterable[Loaded],
     writer: RecordsWriter,
     microphones: Microphones | None,
-) -> tuple[list[Skip], list[Copies]]:
-    """Writes each distinct audio once. Returns the skips, and the copies of each example."""
-    skips = list(listing.skips)
+) -> tuple[list[Skip], list[Skip], list[Copies]]:
+    """Writes each distinct audio once. Returns the skips, the remarks and each example's copies."""
+    skips, remarks = list(listing.skips), []
     written: dict[tuple[str, str], Copies] = {}
     with progress_bar("Preparing", len(listing.takes)) as advance:
         for loaded in takes:
             skips += loaded.skips
+            remarks += loaded.remarks
             if example := loaded.example:
                 # One array recording heard from two directions is two talkers' examples.
                 key = (example.audio.digest, str(example.direction) if microphones else "")
@@ -81,7 +97,7 @@ def _write(
                 written[key].names.append(loaded.name)
                 written[key].labels.append(example.label)
             advance(1)
-    return skips, list(written.values())
+    return skips, remarks, list(written.values())
 
 
 def _nothing_usable(kind: str, source: Path, skips: list[Skip]) -> InputError:

@@ -39,6 +39,7 @@ class Summary:
     source: Path
     skips: list[Skip]  # every clip left out, duplicates included
     duplicates: list[Copies]
+    remarks: list[Skip]  # on clips that were kept
 
     def describe(self) -> str:
         records = self.records
@@ -53,7 +54,15 @@ class Summary:
         if any(records.splits):
             lines.append(f"Splits: {_counts(records.splits)}")
         if mute := int((records.lengths == 0).sum()):
-            lines.append(f"Text alone, with no sound: {mute}")
+            lines.append(f"{'With' if records.reels else 'Text alone, with'} no sound: {mute}")
+        for kind, reel in records.reels.items():
+            share = reel.found.sum() / reel.frames.sum()
+            lines.append(
+                f"{kind.capitalize()}: {records.has(kind).sum()} clips at {reel.rate:g} frames a "
+                f"second, with a face in {share:.0%} of the frames"
+            )
+        if self.remarks:
+            lines += ["Kept, with what they have:", describe_skips(self.remarks, self.source)]
         if records.transcribed.any():
             lines.append(f"Transcribed from speech: {records.transcribed.sum()}")
         if records.array is not None:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 from etils import epath
-from jaxtyping import Float, Float32, Int, Shaped
+from jaxtyping import Bool, Float, Float32, Int, Shaped
 
 from serjax.core.errors import InputError
 from serjax.core.files import read_json, read_versioned
+from serjax.records.reels import SHAPES, Reel, reel_file
 from serjax.records.schema import (
     FORMAT_VERSION,
     FULL_SCALE,
@@ -41,18 +42,23 @@ class Records:
     splits: Shaped[np.ndarray, " examples"]  # "", "train", "validation" or "test"
     directions: Float32[np.ndarray, " examples"]  # degrees, or NaN
     digests: Shaped[np.ndarray, " examples"]
-    lengths: Int[np.ndarray, " examples"]  # samples; zero for text alone
+    lengths: Int[np.ndarray, " examples"]  # samples; zero if it has no sound
     transcribed: Shaped[np.ndarray, " examples"]  # whether the text is from speech recognition
     gains: Float32[np.ndarray, " examples"]
     shards: Int[np.ndarray, " examples"]
     offsets: Int[np.ndarray, " examples"]  # of the audio's first byte in its shard
     conditions: dict[str, Float[np.ndarray, " examples"]]  # a mixture's SNR and such, or NaN
+    reels: dict[str, Reel]  # `faces` and `lips`, if any example has them
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __repr__(self) -> str:
         return f"<{len(self)} {self.corpus} records in {self.folder}>"
+
+    def has(self, kind: str) -> Bool[np.ndarray, " examples"]:
+        """Which examples have some crop of this kind."""
+        return self.reels[kind].found > 0 if kind in self.reels else np.zeros(len(self), bool)
 
     def audio(self, row: int) -> Float32[np.ndarray, "channels samples"]:
         """One example's true values."""
@@ -77,6 +83,16 @@ def open_records(path: epath.PathLike) -> Records:
             raise InputError(f"{file}: is missing or truncated; copy or prepare the records again")
     index = read_json(folder / INDEX_FILE)
     rows = index.pop("conditions", [])
+    reels = {
+        kind: Reel(
+            folder / reel_file(kind),
+            SHAPES[kind],
+            facts["rate"],
+            facts["fingerprint"],
+            *np.array(index.pop(kind)).T,
+        )
+        for kind, facts in header.get("reels", {}).items()
+    }
     index.setdefault("transcribed", [False] * len(index["paths"]))
     conditions = {k: np.array([row.get(k) for row in rows], float) for k in set().union(*rows)}
     columns = {name: np.array(cells, _COLUMN_TYPES.get(name)) for name, cells in index.items()}
@@ -89,5 +105,6 @@ def open_records(path: epath.PathLike) -> Records:
         folds=None if header["folds"] is None else tuple(map(tuple, header["folds"])),
         shard_paths=[folder / name for name in header["shards"]],
         conditions=conditions,
+        reels=reels,
         **columns,
     )

@@ -2,14 +2,18 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
-from jaxtyping import Float, Float32, Shaped
+from jaxtyping import Float, Float32, Shaped, UInt8
 
+from serjax.core.audio import SAMPLE_RATE
+from serjax.core.pictures import lip_frames
 from serjax.core.scenes import Room, Scenes
 from serjax.records.clips import Clips, Column
 from serjax.records.order import Plan
 from serjax.records.pipeline import read_batch, read_clip
+from serjax.records.reels import Reel
 
 Sound = Float32[np.ndarray, " samples"]
 
@@ -23,6 +27,8 @@ class Stage:
     pool: Column  # the rows of `clips` that may interfere
     noises: Sequence[Sound]
     bank: Room
+    lips: Reel | None = None
+    origins: Column | None = None  # the sample of its example at which each clip starts
 
     def read(self, plan: Plan, seeds: Sequence[Sequence[int]]) -> Scenes:
         """The plan's scenes, each drawn from its own seed."""
@@ -40,7 +46,17 @@ class Stage:
                 field[row] = (
                     stored[number][np.array([swap, 1 - swap, 2])] if by_source else stored[number]
                 )
-        return Scenes(sounds, talkers.lengths, rooms, talkers.weights)
+        scenes = Scenes(sounds, talkers.lengths, rooms, talkers.weights)
+        return scenes._replace(lips=self._lips(plan, scenes)) if self.lips else scenes
+
+    def _lips(self, plan: Plan, scenes: Scenes) -> UInt8[np.ndarray, "batch frame height width"]:
+        reel, origins = cast(Reel, self.lips), cast(Column, self.origins)
+        lips = np.zeros((plan.rows, lip_frames(plan.size), *reel.shape), np.uint8)
+        for row, (clip, start) in enumerate(zip(plan.clips, plan.starts, strict=True)):
+            first = round((origins[clip] + start) * reel.rate / SAMPLE_RATE)
+            frames = first + np.arange(lip_frames(int(scenes.lengths[row])))
+            lips[row, : len(frames)] = reel.pictures(self.clips.owners[clip], frames)
+        return lips
 
     def _interferer(self, clip: int, random: np.random.Generator) -> Float[np.ndarray, " samples"]:
         """Another speaker's clip if the pool has one, or else at least another clip."""

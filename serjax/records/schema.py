@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32, Int16
 
+from serjax.records.reels import SHAPES, Spool, reel_file
+
 FORMAT_VERSION = 1
 HEADER_FILE = "records.json"
 INDEX_FILE = "index.json"
@@ -44,15 +46,16 @@ class Example:
     direction: float = math.nan
     conditions: Mapping[str, float] = field(default_factory=dict)
     transcribed: bool = False  # its text is from speech recognition
+    crops: Mapping[str, Spool] = field(default_factory=dict)  # by their kind
 
 
 def is_records_file(name: str) -> bool:
     named = (HEADER_FILE, INDEX_FILE, SKIPS_FILE, TFDS_INFO_FILE, "features.json")
-    return name in named or name.startswith(SHARD_PREFIX)
+    return name in (*named, *map(reel_file, SHAPES)) or name.startswith(SHARD_PREFIX)
 
 
 def no_audio(name: str, channels: int) -> StoredAudio:
-    """For an example that is text alone. The digest tells it from others with the same words."""
+    """For an example with no sound. `name` tells it from the others."""
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32]
     return StoredAudio(np.zeros((0, channels), SAMPLE_TYPE), 1.0, digest)
 

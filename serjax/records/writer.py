@@ -15,6 +15,8 @@ import numpy as np
 from jaxtyping import Float
 
 from serjax.core.files import write_json
+from serjax.core.pictures import FACE_RATE, LIP_RATE
+from serjax.records.reels import SHAPES, reel_file
 from serjax.records.schema import (
     FORMAT_VERSION,
     HEADER_FILE,
@@ -39,6 +41,7 @@ class _Record:
     size: int
     audio_start: int  # from the record's start
     cells: dict[str, Any]
+    crops: dict[str, tuple[str, list[int]]]  # each kind's digest, and its row of a `Reel`
 
 
 class RecordsWriter:
@@ -50,8 +53,9 @@ class RecordsWriter:
         corpus: str,
         array: Float[np.ndarray, "channels 3"] | None = None,
         folds: Sequence[Sequence[str]] | None = None,
+        face_rate: float = FACE_RATE,
     ) -> None:
-        self._folder = folder
+        self._folder, self._rates = folder, {"faces": face_rate, "lips": LIP_RATE}
         self._header: dict[str, Any] = {
             "corpus": corpus,
             "channels": 1 if array is None else len(array),
@@ -68,9 +72,12 @@ class RecordsWriter:
             self._shard, self._shard_size = self._shard + 1, 0
         with self._unfinished(self._shard).open("ab") as file:
             file.write(record)
-        self._records.append(
-            _Record(self._shard, self._shard_size, len(record), audio_start, _cells(example))
-        )
+        crops = {
+            kind: (spool.digest, spool.move_to(self._folder / reel_file(kind)))
+            for kind, spool in example.crops.items()
+        }
+        place = self._shard, self._shard_size, len(record), audio_start
+        self._records.append(_Record(*place, _cells(example), crops))
         self._shard_size += len(record)
 
     def finish(self, without: Collection[int] = ()) -> None:
@@ -86,13 +93,25 @@ class RecordsWriter:
         for name in ("conditions", "transcribed"):
             if not any(columns[name]):
                 del columns[name]
+        reels = self._describe_reels(kept, columns)
         write_json(self._folder / INDEX_FILE, columns)
-        sizes = {name: (self._folder / name).stat().st_size for name in [*shards, INDEX_FILE]}
+        files = [*shards, INDEX_FILE, *map(reel_file, reels)]
+        sizes = {name: (self._folder / name).stat().st_size for name in files}
         self._describe_to_tfds(list(counts.values()), sum(record.size for record in kept))
         content = [self._header, *(columns[name] for name in _CONTENT_COLUMNS)]
-        fingerprint = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
-        header = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, **self._header}
-        write_json(self._folder / HEADER_FILE, {**header, "shards": shards, "sizes": sizes})
+        header = {"format_version": FORMAT_VERSION, "fingerprint": _hashed(content), **self._header}
+        header |= {"shards": shards, "sizes": sizes, "reels": reels}
+        write_json(self._folder / HEADER_FILE, header)
+
+    def _describe_reels(self, kept: list[_Record], columns: dict[str, Any]) -> dict[str, Any]:
+        """Each has a fingerprint of its own, so that work on the sound alone outlasts it."""
+        reels = {}
+        for kind in SHAPES:
+            digests, rows = zip(*(x.crops.get(kind, ("", [0] * 4)) for x in kept), strict=True)
+            if any(digests):
+                columns[kind] = rows
+                reels[kind] = {"rate": self._rates[kind], "fingerprint": _hashed(digests)}
+        return reels
 
     def _unfinished(self, shard: int) -> Path:
         return self._folder / f"shard-{shard}"
@@ -113,6 +132,10 @@ class RecordsWriter:
         split = {"name": TFDS_SPLIT, "shardLengths": shard_lengths, "numBytes": size}
         info = {"name": TFDS_NAME, "version": f"{FORMAT_VERSION}.0.0", "fileFormat": "tfrecord"}
         write_json(self._folder / TFDS_INFO_FILE, {**info, "splits": [split]})
+
+
+def _hashed(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
 def _cells(example: Example) -> dict[str, Any]:

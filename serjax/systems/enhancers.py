@@ -70,6 +70,15 @@ class TrainedEnhancer:
     def any_array(self) -> bool:
         return self.blueprint.array is None
 
+    @property
+    def reads_lips(self) -> bool:
+        return bool(self.blueprint.settings.get("lips"))
+
+    @property
+    def needs_lips(self) -> bool:
+        """Since nothing else tells it whom to listen to."""
+        return self.blueprint.settings.get("direction") is False
+
     def only(self, stages: Sequence[str] | None) -> "TrainedEnhancer":
         """With some of its stages left out."""
         if stages is None:

@@ -13,13 +13,17 @@ import pydantic
 from flax import traverse_util
 
 from serjax.core.audio import SAMPLE_RATE
-from serjax.core.batch import MaybeSentences
-from serjax.models.emotion import EmotionModel, Freeze, modalities
+from serjax.core.batch import MaybeFaces, MaybeSentences
+from serjax.core.pictures import FACE_SHAPE
+from serjax.models.emotion import AUDIO, EmotionModel, Freeze, modalities
+from serjax.models.faces import FACE_HEADS
 from serjax.models.fusion import Fusion, FusionConfig
 from serjax.models.gcn import TextConfig, WordGcn
 from serjax.models.heads import HEADS, HeadConfig
 from serjax.models.transformer import Execution
+from serjax.models.vit import FlaxVit
 from serjax.systems.encoders import Architecture
+from serjax.systems.sight import Sight
 from serjax.text.lexicon import Lexicon
 from serjax.text.transcripts import Transcripts
 from serjax.weights.names import Params
@@ -27,6 +31,7 @@ from serjax.weights.names import Params
 Variables = dict[str, Any]
 
 LEXICON = "lexicon"  # a collection that stays on the host
+FACE_ENCODER = "face_encoder"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +59,11 @@ class Blueprint:
     head: HeadConfig
     text: TextConfig | None = None
     fusion: FusionConfig = dataclasses.field(default_factory=FusionConfig)
+    video: Sight | None = None
 
     @property
     def modalities(self) -> tuple[str, ...]:
-        return modalities(self.encoder, self.text)
+        return modalities(self.encoder, self.text, self.video)
 
     def module(self) -> EmotionModel:
         config, count = self.model, len(self.labels)
@@ -65,12 +71,16 @@ class Blueprint:
         encoder = self.encoder and self.encoder.module(config)
         text = WordGcn(self.text, count) if self.text else None
         fusion = Fusion(self.fusion) if len(self.modalities) > 1 else None
-        return EmotionModel(
-            encoder, head, config.freeze, config.trim, config.calibrate, text, fusion
-        )
+        sight: Any = self.video
+        vit = sight and FlaxVit(sight.encoder, config)
+        face_head: Any = sight and FACE_HEADS[sight.settings.head](sight.settings, count)
+        flags = config.freeze, config.trim, config.calibrate
+        return EmotionModel(encoder, head, *flags, text, fusion, vit, face_head)
 
-    def initialise(self, encoder: Params, seed: int, lexicon: Lexicon | None = None) -> Variables:
-        """All variables: the given encoder's and lexicon's, and new ones for the rest."""
+    def initialise(
+        self, encoder: Params, seed: int, lexicon: Lexicon | None = None, vit: Params | None = None
+    ) -> Variables:
+        """All variables: the given encoders' and lexicon's, and new ones for the rest."""
         model: Any = self.module()
 
         def head_inputs(params: Params) -> Any:
@@ -81,10 +91,26 @@ class Blueprint:
         above = dataclasses.replace(self, model=dataclasses.replace(self.model, freeze="encoder"))
         start = jax.jit(functools.partial(above.module().init, method="classify"))
         zeros = [np.zeros(x.shape, x.dtype) for x in shapes]
-        variables = dict(start(jax.random.key(seed), *zeros, self.sentence(lexicon, "")))
+        others = self.sentence(lexicon, ""), self.no_faces()
+        variables = dict(start(jax.random.key(seed), *zeros, *others))
+        if self.video:
+            variables["params"][FACE_ENCODER] = vit
         if self.encoder:
             variables["params"]["encoder"] = encoder
         return variables | ({LEXICON: lexicon.arrays()} if lexicon else {})
+
+    def no_faces(self) -> MaybeFaces:
+        """What `summarise_faces` gives for one clip with no face, if the model reads faces."""
+        if self.video is None:
+            return ()
+        model, picture = self.module(), np.zeros((1, *FACE_SHAPE), np.uint8)
+
+        def summary() -> Any:
+            frames = model.init_with_output(jax.random.key(0), picture, method="see")[0]
+            return model.apply({}, frames[None], method="summarise_faces")
+
+        shape = jax.eval_shape(summary)
+        return np.zeros(shape.shape, shape.dtype)
 
     def transcripts(
         self, lexicon: Lexicon, texts: Sequence[str], names: Sequence[str]
@@ -110,6 +136,8 @@ class System:
     @classmethod
     def part(cls, blueprint: Blueprint, variables: Variables) -> "System":
         prefix = (f"{LEXICON}/", *_FROZEN_PATHS[blueprint.model.freeze])
+        if blueprint.video and blueprint.video.settings.freeze:
+            prefix += (f"params/{FACE_ENCODER}/",)
         flat = traverse_util.flatten_dict(variables, sep="/")
         frozen = {path: value for path, value in flat.items() if path.startswith(prefix)}
         trained = {path: value for path, value in flat.items() if path not in frozen}
@@ -125,10 +153,16 @@ class System:
     def frozen_digest(self) -> str:
         return digest(self.frozen)
 
+    @property
+    def frozen_encoder(self) -> Variables:
+        """The speech encoder's frozen part."""
+        encoder = self.frozen.get("params", {}).get("encoder")
+        return {"params": {"encoder": encoder}} if encoder else {}
+
     @functools.cached_property
     def encoder_digest(self) -> str:
-        """Of its frozen part."""
-        return digest(without_lexicon(self.frozen)) if self.lexicon else self.frozen_digest
+        is_all = self.blueprint.modalities == (AUDIO,)
+        return self.frozen_digest if is_all else digest(self.frozen_encoder)
 
     @functools.cached_property
     def lexicon(self) -> Lexicon | None:

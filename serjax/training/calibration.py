@@ -26,7 +26,9 @@ def calibrated(
         return variables
     variables = variables | {CALIBRATION: values}
     if "fusion" in values:
-        values["fusion"] = {"weights": fit_weights(scores(variables)[:, 1:], truth, weights)}
+        [name] = values["fusion"]
+        fit = fit_shares if name == "shares" else fit_weights
+        values["fusion"] = {name: fit(scores(variables)[:, 1:], truth, weights)}
     if "temperature" in values:
         temperature = fit_temperature(scores(variables)[:, 0], truth, weights)
         values["temperature"] = {"value": np.float32(temperature)}
@@ -50,6 +52,23 @@ def fit_weights(
     count = scores.shape[1]
     found = scipy.optimize.minimize(loss, np.ones(count), bounds=[(0, None)] * count)
     return found.x.astype(np.float32)
+
+
+def fit_shares(
+    scores: Float[np.ndarray, "examples modalities labels"],
+    truth: Int[np.ndarray, " examples"],
+    weights: Float[np.ndarray, " examples"],
+) -> Float[np.ndarray, " modalities"]:
+    """Likewise for a weighted mean. They add up to one."""
+    present = scores.any(axis=2)
+    rows = present.sum(axis=1) > 1
+
+    def loss(logs: np.ndarray) -> float:
+        mixed = _logarithm(scipy.special.softmax(logs) @ scores[rows])
+        return _cross_entropy(mixed, truth[rows], weights[rows]) + _PRIOR * np.square(logs).sum()
+
+    found = scipy.optimize.minimize(loss, np.zeros(scores.shape[1]))
+    return scipy.special.softmax(found.x).astype(np.float32)
 
 
 def fit_temperature(

@@ -21,7 +21,7 @@ def schedule(config: TrainConfig) -> optax.Schedule:
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """Parameters under `encoder` and `text` have their own learning rates. Only kernels decay."""
+    """The encoders and `text` have their own learning rates. Only kernels decay."""
     share = schedule(config)
     rates = {"encoder": config.encoder_learning_rate, "other": config.learning_rate}
     if config.text_learning_rate:
@@ -33,12 +33,15 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
     def kernels(params: Any) -> Any:
         return jax.tree.map_with_path(lambda path, _: path[-1].key.startswith("kernel"), params)
 
+    def group(name: str) -> str:
+        return "encoder" if name.endswith("encoder") else name if name in rates else "other"
+
     return optax.chain(
         optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
         optax.scale_by_adam() if config.optimizer == "adamw" else optax.identity(),
         optax.add_decayed_weights(config.weight_decay, kernels),
         optax.partition(
             {name: descend(rate) for name, rate in rates.items()},
-            lambda params: {name: name if name in rates else "other" for name in params},
+            lambda params: {name: group(name) for name in params},
         ),
     )

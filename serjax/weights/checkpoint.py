@@ -48,12 +48,12 @@ class Checkpoint:
     def tensors(self) -> Tensors:
         path = self._require(*_WEIGHT_FILES)
         if path.suffix != ".json":
-            return _open_weights(path)
+            return open_weights(path)
         homes = read_json(path).get("weight_map")
         if not isinstance(homes, dict):
             raise InputError(f"{path}: has no weight_map from tensors to files")
         shards = sorted(set(map(str, homes.values())))
-        return {k: v for shard in shards for k, v in _open_weights(self._require(shard)).items()}
+        return {k: v for shard in shards for k, v in open_weights(self._require(shard)).items()}
 
     def _require(self, *names: str) -> Path:
         if path := next(filter(None, map(self._find, names)), None):
@@ -73,6 +73,14 @@ def lasting_name(name: str) -> str:
     """A checkpoint's name that holds in any working directory."""
     folder = Path(name).expanduser()
     return str(folder.resolve()) if folder.is_dir() else name
+
+
+def hub_file(name: str) -> Path:
+    """The local copy of `OWNER/REPOSITORY/FILE`."""
+    *repository, file = name.split("/", 2)
+    if len(repository) == 2 and (path := _download("/".join(repository), file)):
+        return path
+    raise InputError(f"{name}: no such file, here or on the hub")
 
 
 def _download(repository: str, name: str) -> Path | None:
@@ -96,7 +104,9 @@ def _download(repository: str, name: str) -> Path | None:
         ) from error
 
 
-def _open_weights(path: Path) -> Tensors:
+def open_weights(path: Path) -> Tensors:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
     try:
         with path.open("rb") as start:
             if start.read(len(LFS_STUB)) == LFS_STUB:

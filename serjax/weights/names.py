@@ -31,6 +31,11 @@ def linear(
     ]
 
 
+def convolution(ours: str, theirs: str) -> list[Rule]:
+    """Over two axes."""
+    return linear(ours, theirs, lambda weight: weight.transpose(2, 3, 1, 0))
+
+
 def norm(ours: str, theirs: str) -> list[Rule]:
     return [Rule(f"{ours}/scale", (f"{theirs}.weight",)), Rule(f"{ours}/bias", (f"{theirs}.bias",))]
 

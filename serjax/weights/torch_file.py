@@ -66,9 +66,14 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_torch_file(path: Path) -> dict[str, np.ndarray]:
-    """The tensors of a state dict that `torch.save` wrote, in its zip or its older format."""
+    """The tensors of a state dict that `torch.save` wrote, in its zip or its older format.
+
+    Those of a dict inside it, as under Real-ESRGAN's `params`, are named `params.NAME`.
+    """
     state, storages = _read_zip(path) if zipfile.is_zipfile(path) else _read_legacy(path)
-    return {name: item.view(storages) for name, item in state.items() if isinstance(item, _Tensor)}
+    inner = {k: v for k, v in state.items() if isinstance(v, dict)}
+    flat = state | {f"{k}.{name}": item for k, v in inner.items() for name, item in v.items()}
+    return {name: item.view(storages) for name, item in flat.items() if isinstance(item, _Tensor)}
 
 
 def _read_zip(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -28,6 +28,7 @@ class EmotionTask:
             batch.values(),
             batch.lengths,
             batch.sentences,
+            batch.faces,
             rows,
             global_sum,
             method="classify",
@@ -40,7 +41,7 @@ class EmotionTask:
         if fusion := self.model.fusion:
             # Each modality learns by itself, so that it can stand alone.
             own = self._loss(verdict.parts, targets[:, None])
-            loss = loss * (fusion.config.kind == "features") + (own * verdict.present).sum(axis=1)
+            loss = loss * fusion.config.is_early + (own * verdict.present).sum(axis=1)
         return {"loss": loss, "accuracy": verdict.logits.argmax(-1) == batch.labels}, dict(changed)
 
     def _loss(self, logits: Float[Array, "... label"], targets: Float[Array, "... label"]) -> Array:

@@ -12,12 +12,10 @@ from serjax.cli.output import print_metrics
 from serjax.cli.predict import predict
 from serjax.cli.score import score
 from serjax.cli.simulate import simulate
+from serjax.cli.study import compare, study
 from serjax.core.shipped import WAV2VEC2
 
 ConfigFile = Annotated[Path, Argument(help="A YAML file, such as configs/audio.yaml.")]
-Overrides = Annotated[
-    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the config.")
-]
 
 app = typer.Typer(
     help="Speech emotion recognition for noisy, crowded rooms.",
@@ -81,7 +79,7 @@ def fetch(
     config: Annotated[
         Path | None, Argument(help="A config or a model. Without one, the shipped recogniser.")
     ] = None,
-    overrides: Overrides = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Download the published models that are needed, so that all else works with no network."""
     from serjax.experiments.fetching import fetch
@@ -93,7 +91,7 @@ def fetch(
 def train(
     config: ConfigFile,
     out: Annotated[Path, Option(help="The run's folder. An existing run is resumed.")],
-    overrides: Overrides = None,
+    overrides: options.Overrides = None,
     fold: Annotated[int | None, Option(help="Train only this fold, counting from 1.")] = None,
 ) -> None:
     """Cross-validate on held-out speakers, then fit a final model on all of them."""
@@ -131,6 +129,8 @@ def export(
     print(out)
 
 
+app.command()(study)
+app.command()(compare)
 app.command()(predict)
 app.command()(enhance)
 app.command()(simulate)

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from serjax.media.recording import Recording
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Sound or video files.")]
+Overrides = Annotated[
+    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the config.")
+]
 Array = Annotated[
     str | None,
     Option(help="A preset (linear15, respeaker4, respeaker6), or a file with x y z lines."),

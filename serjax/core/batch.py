@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
+from serjax.core.scenes import Scenes
+
 
 class Sentences(NamedTuple):
     words: Int[np.ndarray | Array, "batch word"]  # their numbers in the lexicon
@@ -28,6 +30,7 @@ class Batch(NamedTuple):
     weights: Float[np.ndarray | Array, " batch"]
     sentences: MaybeSentences = ()
     faces: MaybeFaces = ()
+    scenes: Scenes | tuple[()] = ()  # in place of the inputs, if the step mixes
 
     def values(self) -> Float[np.ndarray | Array, "batch time ..."]:
         return self.inputs * self.gains.reshape(-1, *[1] * (self.inputs.ndim - 1))

@@ -1,5 +1,6 @@
 """Fills frozen dataclasses from YAML files and `KEY=VALUE` overrides."""
 
+import copy
 import dataclasses
 import functools
 import re
@@ -74,12 +75,28 @@ def load_config[Config](
     kind: type[Config], path: epath.PathLike | None, overrides: Sequence[str] = ()
 ) -> Config:
     """With no file, the overrides are all there is."""
-    # A section that is absent, or whose keys are all commented out, takes its defaults.
+    return filled(kind, read_values(path, overrides), str(path or "the settings"))
+
+
+def filled[Config](kind: type[Config], written: Mapping[str, Any], source: str) -> Config:
+    """A section that is absent, or whose keys are all commented out, takes its defaults."""
     sections = [name for name, field in _fields(kind) if dataclasses.is_dataclass(field.type)]
     values: dict[str, Any] = {name: {} for name in sections if "." not in name}
-    written = read_values(path, overrides)
     values |= {k: v for k, v in written.items() if v is not None or k not in values}
-    return build(kind, values, str(path or "the settings"))
+    return build(kind, values, source)
+
+
+def key_names(kind: type) -> list[str]:
+    return [name for name, field in _fields(kind) if not dataclasses.is_dataclass(field.type)]
+
+
+def with_keys(values: dict[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy in which these dotted keys are set."""
+    values = copy.deepcopy(values)
+    for key, value in keys.items():
+        section, name = _place(values, key)
+        section[name] = value
+    return values
 
 
 def read_values(path: epath.PathLike | None, overrides: Sequence[str] = ()) -> dict[str, Any]:
@@ -99,11 +116,11 @@ def _with_bases(path: epath.Path, children: tuple[epath.Path, ...]) -> dict[str,
     names = values.pop("base", None) or []
     for name in names if isinstance(names, list) else [names]:
         base = _with_bases(path.parent / str(name), (*children, path.resolve()))
-        inherited = _overlaid(inherited, base)
-    return _overlaid(inherited, values)
+        inherited = overlaid(inherited, base)
+    return overlaid(inherited, values)
 
 
-def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     """Sections are joined key by key. A section with no keys changes nothing."""
     sections = {
         name: under[name] | (over[name] or {})

@@ -18,6 +18,22 @@ class Room(NamedTuple):
     azimuths: Float[np.ndarray | Array, "*rooms 3"]  # degrees, from the array's centre
     t60: Float[np.ndarray | Array, "*rooms"]  # seconds
 
+    def first_microphone(self) -> "Room":
+        """Of a bank."""
+        return self._replace(
+            responses=self.responses[:, :, :1],
+            direct_paths=self.direct_paths[:, :, :1],
+            positions=self.positions[:, :1],
+        )
+
+
+class Judged(NamedTuple):
+    """An earlier step's estimates, as the host scored them. An unscored row has zero length."""
+
+    signals: Float[np.ndarray, "batch 2 sample"]  # the target, then the estimate
+    lengths: Int[np.ndarray, " batch"]
+    quality: Float[np.ndarray, " batch"]
+
 
 class Scenes(NamedTuple):
     """Rows past the last example are padding: zero length and zero weight."""
@@ -27,3 +43,4 @@ class Scenes(NamedTuple):
     rooms: Room
     weights: Float[np.ndarray | Array, "*batch"]
     lips: MaybeLips = ()  # the talker's
+    judged: Judged | tuple[()] = ()

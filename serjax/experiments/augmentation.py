@@ -7,32 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int16
 
-from serjax.core.audio import SAMPLE_RATE
 from serjax.core.config import to_plain
 from serjax.core.errors import InputError, name_some
 from serjax.core.machine import map_ahead, usable_cores
 from serjax.core.progress import progress_bar
-from serjax.core.scenes import Room
 from serjax.dsp.mixing import Mixture
 from serjax.experiments.config import Config
 from serjax.experiments.heard import Heard, leaked_speakers, read_heard
 from serjax.experiments.simulation import fixed_mixtures
 from serjax.experiments.splits import Examples, Fold
 from serjax.experiments.stages import Stages
-from serjax.inference.enhancer import enhance
+from serjax.inference.front_end import FrontEnd
 from serjax.inference.loading import SHIPPED_ENHANCER, shipped_enhancer
-from serjax.preparation.cache import cached_copies
+from serjax.preparation.cache import Entry, cached_features, cached_sounds
 from serjax.preparation.drying import dried
 from serjax.preparation.noise import load_noise
 from serjax.records.clips import Clips, Column, audio_clips
 from serjax.records.index import Records
 from serjax.records.pipeline import read_clip
-from serjax.records.schema import FULL_SCALE
 from serjax.systems.recognition import System, digest
-
-Samples = Int16[np.ndarray, " samples"]
 
 _MOST_AT_ONCE = 8
 
@@ -69,27 +63,29 @@ class Augmentation:
             to_plain(config.mixing),
             config.augment.enhanced,
         ]
+
+        def features(some: Examples, name: object, sounds: Iterator[Entry]) -> Clips:
+            place = self._records, some, self._cache
+            copies = cached_sounds(*place, name, audio.owners[audio.of(some)], sounds)
+            return cached_features(system, *place, copies)
+
         examples = examples[self._records.lengths[examples] > 0]
         clips = audio.of(examples)
         for number in range(config.augment.copies):
             sounds = self._sounds(examples, clips, number)
-            name = [*settings, number]
-            yield cached_copies(system, self._records, examples, self._cache, name, sounds)
+            yield features(examples, [*settings, number], sounds)
         draws = np.random.default_rng(0).random(len(self._records))
         if len(some := examples[draws[examples] < config.augment.dried]):
-            sounds = _dried(audio, audio.of(some))
-            yield cached_copies(system, self._records, some, self._cache, "dried", sounds)
+            yield features(some, "dried", _dried(audio, audio.of(some)))
 
-    def _sounds(
-        self, examples: Examples, clips: Column, seed: int
-    ) -> Iterator[tuple[int, Samples]]:
+    def _sounds(self, examples: Examples, clips: Column, seed: int) -> Iterator[Entry]:
         stage, mixing = self.stages.of(1, "train", examples), self._config.mixing
         mixing = dataclasses.replace(mixing, turns=0, absent=0)  # the label must stay true
         chosen = np.random.default_rng(seed).random(len(clips)) < self._config.augment.enhanced
-        one_microphone = dataclasses.replace(stage, bank=_first_microphone(stage.bank))
+        one_microphone = dataclasses.replace(stage, bank=stage.bank.first_microphone())
         kinds = [
             (~chosen, one_microphone, dataclasses.replace(mixing, alone=1), _recorded),
-            (chosen, stage, mixing, _enhanced),
+            (chosen, stage, mixing, FrontEnd().hear),
         ]
         workers = min(usable_cores(), _MOST_AT_ONCE)
         with progress_bar("Copying", len(clips)) as advance:
@@ -97,34 +93,14 @@ class Augmentation:
                 mixtures = (x for x, _ in fixed_mixtures(place, clips[members], config, seed))
                 heard = map_ahead(hear, mixtures, workers, workers)
                 for row, sound in zip(np.flatnonzero(members).tolist(), heard, strict=True):
-                    yield row, _full_scale(sound)
+                    yield row, sound
                     advance(1)
 
 
-def _dried(audio: Clips, clips: Column) -> Iterator[tuple[int, Samples]]:
+def _dried(audio: Clips, clips: Column) -> Iterator[Entry]:
     for row, clip in enumerate(clips):
-        yield row, _full_scale(dried(read_clip(audio, clip), np.random.default_rng(clip)))
-
-
-def _first_microphone(bank: Room) -> Room:
-    return bank._replace(
-        responses=bank.responses[:, :, :1],
-        direct_paths=bank.direct_paths[:, :, :1],
-        positions=bank.positions[:, :1],
-    )
+        yield row, dried(read_clip(audio, clip), np.random.default_rng(clip))
 
 
 def _recorded(mixture: Mixture) -> np.ndarray:
     return np.asarray(mixture.audio[0])
-
-
-def _enhanced(mixture: Mixture) -> np.ndarray:
-    count, azimuth = int(mixture.cue.microphones), float(mixture.cue.azimuths[0])
-    direction = None if np.isnan(azimuth) else azimuth
-    positions = np.asarray(mixture.cue.positions[:count])
-    return enhance(mixture.audio[:count], SAMPLE_RATE, positions, direction)
-
-
-def _full_scale(sound: np.ndarray) -> Samples:
-    peak = max(float(np.abs(sound).max()), 1e-20)
-    return (sound * ((FULL_SCALE - 1) / peak)).round().astype(np.int16)

@@ -5,17 +5,18 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 
 from serjax.core.config import (
     Count,
+    NonNegative,
     Positive,
     Probability,
     Section,
     Share,
-    load_config,
+    filled,
     read_values,
     split_list,
 )
@@ -23,6 +24,7 @@ from serjax.core.errors import look_up
 from serjax.core.shipped import WAV2VEC2, find_config
 from serjax.dsp.mixing import MixingConfig
 from serjax.models.cascade import CascadeConfig
+from serjax.models.cmgan import CmganConfig
 from serjax.models.emotion import modalities
 from serjax.models.faces import VideoConfig
 from serjax.models.fusion import FusionConfig
@@ -88,6 +90,8 @@ class DataConfig(SpeechConfig):
     labels: Names | None = None
     merge: Annotated[dict[Label, Label] | None, pydantic.BeforeValidator(_split_pairs)] = None
     noise: str | None = None
+    trim: bool = False  # each dry clip's silent ends, before it is mixed
+    train_share: Annotated[Positive, pydantic.Field(le=1)] = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +105,17 @@ class AugmentConfig(Section):
     copies: Annotated[int, pydantic.Field(ge=0, le=100)] = 0  # of each training clip
     enhanced: Share = 0  # the others are one microphone's, with no second talker
     dried: Share = 0  # of the clips get one more copy, with its noise and echoes taken out
+
+
+@dataclasses.dataclass(frozen=True)
+class HearingConfig(Section):
+    mixtures: Annotated[Count, pydantic.Field(le=100)] = 1  # of each clip
+    stages: Annotated[tuple[str, ...] | None, pydantic.BeforeValidator(split_list)] = None
+    direction: Literal["given", "estimated"] = "given"
+    fresh: bool = False  # training mixtures, made inside the step
+    denoising: NonNegative = 0  # the weight of an enhancement head's loss
+    denoiser_units: Count = 256
+    quality: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,6 +133,8 @@ class Config(BaseConfig):
     data: DataConfig
     encoder: str | None = WAV2VEC2
     init: str | None = None
+    frontend: str | None = None
+    hearing: HearingConfig = dataclasses.field(default_factory=HearingConfig)
     model: ModelConfig = dataclasses.field(default_factory=ModelConfig)
     head: HeadConfig = dataclasses.field(default_factory=HeadConfig)
     text: TextConfig = dataclasses.field(default_factory=TextConfig)
@@ -136,6 +153,29 @@ class Config(BaseConfig):
             raise ValueError("with no encoder it needs text.vectors=FILE or video.encoder=NAME")
         if self.encoder is None and self.augment.copies:
             raise ValueError("augment.copies alters the audio, so it needs an encoder")
+        self._check_hearing()
+
+    def _check_hearing(self) -> None:
+        hearing, tuned = self.hearing, self.train.frontend_learning_rate
+        if not self.mixtures and (hearing.mixtures > 1 or hearing.fresh or hearing.quality):
+            raise ValueError("mixtures need data.noise=FOLDER and a frontend, which may be none")
+        if self.mixtures and (self.augment.copies or not self.encoder):
+            raise ValueError("mixtures behind a frontend need an encoder, and augment.copies=0")
+        if self.mixtures and (self.mixing.turns or self.mixing.absent):
+            raise ValueError("a label is one talker's: leave mixing.turns and mixing.absent at 0")
+        if (hearing.denoising or tuned) and not hearing.fresh:
+            raise ValueError("hearing.denoising and a frontend that learns need hearing.fresh=true")
+        if hearing.denoising and self.model.trim:
+            raise ValueError(
+                "hearing.denoising needs whole mixtures: use data.trim, not model.trim"
+            )
+        if hearing.fresh and hearing.direction != "given":
+            raise ValueError("hearing.fresh needs hearing.direction=given")
+
+    @property
+    def mixtures(self) -> int:
+        """Of each clip, in its place. Zero leaves the records as they are."""
+        return self.hearing.mixtures if self.frontend and self.data.noise else 0
 
     @property
     def modalities(self) -> tuple[str, ...]:
@@ -159,6 +199,8 @@ class EnhancementConfig(BaseConfig):
     data: NoisySpeechConfig
     task: str = ENHANCEMENT
     enhancer: str = "cascade"  # names the section that sizes it
+    init: str | None = None
+    cmgan: CmganConfig = dataclasses.field(default_factory=CmganConfig)
     cascade: CascadeConfig = dataclasses.field(default_factory=CascadeConfig)
     refiner: RefinerConfig = dataclasses.field(default_factory=RefinerConfig)
     rooms: RoomsConfig = dataclasses.field(default_factory=RoomsConfig)
@@ -190,6 +232,9 @@ def config_kind(values: Mapping[str, Any]) -> Any:
 
 def load_training_config(path: Path, overrides: Sequence[str] = ()) -> BaseConfig:
     path = find_config(path)
-    values = read_values(path, overrides)
+    return training_config(read_values(path, overrides), str(path))
+
+
+def training_config(values: Mapping[str, Any], source: str) -> BaseConfig:
     look_up(dict.fromkeys([*TASKS, *_KINDS]), str(values.get("task", "emotion")), "task")
-    return load_config(config_kind(values), path, overrides)
+    return filled(config_kind(values), values, source)

@@ -8,13 +8,16 @@ from typing import Any
 from serjax.core.errors import InputError
 from serjax.experiments.config import BaseConfig, Config, EnhancementConfig, PretrainingConfig
 from serjax.experiments.enhancement import EnhancementJob
+from serjax.experiments.in_room import InRoomJob
 from serjax.experiments.job import Job
 from serjax.experiments.pretraining import PretrainingJob
 from serjax.experiments.recognition import RecognitionJob
 from serjax.runs.folder import BusyError, Run
 
 _JOBS: dict[type, Callable[[Any, Run], Job]] = {
-    Config: RecognitionJob,
+    Config: lambda config, run: (InRoomJob if config.hearing.fresh else RecognitionJob)(
+        config, run
+    ),
     EnhancementConfig: EnhancementJob,
     PretrainingConfig: PretrainingJob,
 }

@@ -10,6 +10,7 @@ from serjax.core.files import write_json, write_text
 from serjax.core.tables import csv_text
 from serjax.experiments.report.enhancement import render
 from serjax.experiments.splits import Examples, Scored, Selection
+from serjax.runs.layout import METRICS_FILE
 
 MEASURES = ("si_snr", "stoi")
 _SCORES = (*MEASURES, *(f"mixture_{name}" for name in MEASURES))
@@ -46,5 +47,5 @@ def write_enhancement_results(
     values = dict(zip(COLUMNS, table.T, strict=True))
     write_text(folder / "scores.csv", csv_text(rows))
     write_text(folder / "report.html", render(metrics, records, parts, values))
-    write_json(folder / "metrics.json", metrics)
+    write_json(folder / METRICS_FILE, metrics)
     return metrics

@@ -22,6 +22,7 @@ from serjax.models.noise import example_keys
 from serjax.parallel.devices import parallel_rows
 from serjax.records.scenes import Stage
 from serjax.training.step import Variables
+from serjax.training.tasks.cmgan import CmganTask
 from serjax.training.tasks.enhancement import EnhancementTask
 
 _SEED = 0  # not the config's, so that all runs on the same records meet the same mixtures
@@ -31,7 +32,7 @@ _FEWEST_FOR_A_WORKER = 64
 class MixtureScorer:
     """Compiles the model once, for any variables."""
 
-    def __init__(self, task: EnhancementTask, batch_size: int, buckets: int) -> None:
+    def __init__(self, task: EnhancementTask | CmganTask, batch_size: int, buckets: int) -> None:
         def enhance(trained: Variables, rows: tuple[Scenes, jax.Array]) -> dict[str, Any]:
             mixture = mix(rows[0], example_keys(jax.random.key(_SEED), rows[1]), task.mixing)
             estimate, metrics = task.test(trained, mixture)

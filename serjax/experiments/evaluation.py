@@ -11,10 +11,12 @@ import numpy as np
 from serjax.core.config import build
 from serjax.core.errors import InputError, name_some
 from serjax.experiments.config import Config, EnhancementConfig, PretrainingConfig, config_kind
+from serjax.experiments.enhancement import enhancer_task
 from serjax.experiments.enhancement_results import write_enhancement_results
 from serjax.experiments.enhancement_scoring import MixtureScorer
-from serjax.experiments.front_ends import choose_stages, front_end_note
+from serjax.experiments.front_ends import FrontEnds
 from serjax.experiments.heard import familiar_speakers, read_heard
+from serjax.experiments.hearing import Hearing
 from serjax.experiments.inputs import Inputs
 from serjax.experiments.job import cache_folder
 from serjax.experiments.results import write_results
@@ -32,17 +34,19 @@ from serjax.experiments.stages import enhancer_stages
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.models.emotion import TEXT
 from serjax.parallel.devices import replicate
-from serjax.preparation.cache import cached_inputs
 from serjax.records.index import Records, open_records
 from serjax.runs.folder import Run
 from serjax.runs.layout import EVALUATIONS, FINAL, fold_name
-from serjax.training.tasks.enhancement import EnhancementTask
 
 
 class Test(NamedTuple):
     model: str  # its folder in the run
     examples: Examples
     split: Fold | None = None  # on the run's own records
+
+    @property
+    def number(self) -> int | None:
+        return None if self.model == FINAL else int(self.model.removeprefix("fold-"))
 
     def scored(self, scores: np.ndarray) -> Scored:
         return Scored(self.model.removeprefix("fold-"), self.examples, scores, self.split)
@@ -77,10 +81,12 @@ def evaluate(folder: Path, records_folder: Path | None = None) -> tuple[dict[str
 
     out = folder / EVALUATIONS / f"{records.corpus}-{records.fingerprint[:8]}"
     missing = [name for name in tests if name not in finished] if own else []
+    # The final fit has heard all the noise, so only folds are tested on mixtures.
     if isinstance(config, Config):
+        records = records.repeated(config.mixtures)
         selection = _with_shared_labels(records, description["labels"], config)
-        return _recognise(run, config, selection, assign(selection, [FINAL]), out, missing), out
-    # The final fit has heard all the noise, so only folds are tested.
+        assigned = assign(selection, [] if config.mixtures else [FINAL])
+        return _recognise(run, config, selection, assigned, out, missing), out
     selection = select_all(records)
     parts = list(_enhance(run, config, records, assign(selection, []), len(folds)))
     return write_enhancement_results(out, selection, parts, missing), out
@@ -105,11 +111,14 @@ def _recognise(
     missing: list[str],
 ) -> dict[str, Any]:
     records, labels, scorer, parts = selection.records, run.description()["labels"], None, []
-    cache, stages = cache_folder(config, run), choose_stages(records, run)
+    cache, front_ends = cache_folder(config, run), FrontEnds(config, selection, run)
+    hearing = Hearing.of(config, records, cache, len(run.description()["identity"]["folds"]))
     for test in assigned:
         system = load_system(run.folder / test.model)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
-        audio = functools.partial(cached_inputs, system, records, selection.examples, cache, stages)
+        front_end = front_ends.kept_with(run.folder / test.model)
+        heard = {"test": test.examples if config.mixtures else selection.examples}
+        audio = functools.partial(hearing.features, system, front_end, test.number, heard)
         inputs = Inputs.of(system, selection, cache, audio)
         scores = scorer(replicate(system.trained), inputs, test.examples)
         parts.append(test.scored(_among(scores, labels, selection.labels)))
@@ -120,7 +129,7 @@ def _recognise(
         parts,
         missing,
         config.modalities,
-        **front_end_note(records, stages),
+        **front_ends.notes(),
         left_out=dict(collections.Counter(name for name in names if name not in labels)),
         unused_labels=[label for label in labels if label not in selection.labels],
     )
@@ -137,15 +146,16 @@ def _among(scores: np.ndarray, labels: list[str], shared: Sequence[str]) -> np.n
 def _enhance(
     run: Run, config: EnhancementConfig, records: Records, assigned: Assigned, folds: int
 ) -> Iterator[Scored]:
-    stages, scorer = enhancer_stages(config, records, cache_folder(config, run), folds), None
+    stages, stage_of = enhancer_stages(config, records, cache_folder(config, run), folds)
+    scorer = None
     for name, fact in stages.identity().items():
         if fact != run.description()["identity"].get(name):
             raise InputError(f"{run.folder}: {name} has changed since it was trained")
     for test in assigned:
         enhancer = load_enhancer(run.folder / test.model)
-        task = EnhancementTask(enhancer.blueprint.module(), config.mixing, config.loss)
+        task = enhancer_task(enhancer.blueprint, config)
         scorer = scorer or MixtureScorer(task, config.train.micro_batch_size, config.data.buckets)
-        stage = stages.of(int(test.model.removeprefix("fold-")), "test", test.examples)
+        stage = stage_of(test.number, "test", test.examples)
         yield test.scored(scorer.test(replicate(enhancer.variables), stage, test.examples))
 
 

@@ -18,17 +18,22 @@ _UNNAMED_CORPORA = ("manifest", "folder")
 
 
 def read_heard(model: Path) -> Heard:
-    return read_json(model / HEARD_FILE)
+    """A published file does not say."""
+    return {} if model.is_file() else read_json(model / HEARD_FILE)
 
 
 def write_heard(
     model: Path, records: Records, examples: Int[np.ndarray, " examples"], earlier: Heard
 ) -> None:
     """`earlier` is what the model that this one started from had heard."""
+    write_json(model / HEARD_FILE, having_heard(records, examples, earlier))
+
+
+def having_heard(records: Records, examples: Int[np.ndarray, " examples"], earlier: Heard) -> Heard:
     speakers: dict[str, list[str]] = {}
     for name, clip in zip(records.speakers[examples], records.digests[examples], strict=True):
         speakers.setdefault(str(name), []).append(str(clip))
-    write_json(model / HEARD_FILE, joined(earlier, {records.corpus: speakers}))
+    return joined(earlier, {records.corpus: speakers})
 
 
 def joined(first: Heard, second: Heard) -> Heard:

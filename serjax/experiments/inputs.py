@@ -50,10 +50,10 @@ class Faces:
         clips = cached_faces(system, records, cache)
 
         def features(examples: Examples, rows: int, size: int) -> np.ndarray:
-            plan = Plan(rows, size, examples, np.zeros_like(examples))
+            plan = Plan(rows, size, examples // records.copies, np.zeros_like(examples))
             return np.asarray(read_batch(clips, plan).inputs)
 
-        return cls(clips.lengths, features)
+        return cls(clips.lengths.repeat(records.copies), features)
 
     def batch(self, examples: Examples, rows: int) -> np.ndarray:
         return self.read(examples, rows, frame_bucket(int(self.lengths[examples].max(initial=0))))

@@ -36,6 +36,7 @@ class Job(abc.ABC):
     ) -> None:
         self.run, self.selection, self.folds = run, selection, folds
         self.cache, self._config = cache_folder(config, run), config
+        self.first = folds[0]  # of those that this job trains
 
     @abc.abstractmethod
     def check(self, fold: Fold | None) -> None:
@@ -67,6 +68,7 @@ class Job(abc.ABC):
     def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]: ...
 
     def start(self, folds: list[Fold]) -> None:
+        self.first = folds[0]
         for fold in folds:
             self.check(fold)
         records = self.selection.records

@@ -12,6 +12,7 @@ from serjax.experiments.report import sections
 from serjax.experiments.report.page import page, section, table
 from serjax.experiments.report.summary import score_rows
 from serjax.experiments.splits import Scored, Selection
+from serjax.runs.layout import METRICS_FILE
 
 COLUMNS = ("frames", "loss", "unit_accuracy", "commonest_unit")  # sums over hidden frames
 
@@ -46,5 +47,5 @@ def write_pretraining_results(
         sections.split(selection.records, parts, metrics),
     ]
     write_text(folder / "report.html", page("Masked prediction on held-out speakers", body))
-    write_json(folder / "metrics.json", metrics)
+    write_json(folder / METRICS_FILE, metrics)
     return metrics

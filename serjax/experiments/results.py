@@ -13,6 +13,7 @@ from serjax.experiments.report.recognition import render
 from serjax.experiments.splits import Examples, Scored, Selection
 from serjax.metrics.classification import accuracy_scores, calibration_error, confusion, intervals
 from serjax.models.emotion import AUDIO, TEXT
+from serjax.runs.layout import METRICS_FILE, PREDICTIONS_FILE
 
 
 def write_results(
@@ -28,9 +29,9 @@ def write_results(
     metrics = _metrics(selection, fused) | {"missing": list(missing), **notes}
     metrics |= _by_modality(selection, parts, modalities)
     rows = _prediction_rows(selection, parts, modalities)
-    write_text(folder / "predictions.csv", csv_text(rows))
+    write_text(folder / PREDICTIONS_FILE, csv_text(rows))
     write_text(folder / "report.html", render(metrics, selection, fused))
-    write_json(folder / "metrics.json", metrics)
+    write_json(folder / METRICS_FILE, metrics)
     return metrics
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from jaxtyping import Float, Int, Shaped
 
 from serjax.core.errors import InputError, name_some, suggest
 from serjax.core.progress import notify
-from serjax.experiments.config import DataConfig, FoldsConfig
+from serjax.experiments.config import BaseConfig, DataConfig, FoldsConfig
 from serjax.models.emotion import AUDIO, TEXT, VIDEO
-from serjax.records.index import Records
+from serjax.records.index import Records, open_records
 
 Examples = Int[np.ndarray, " examples"]  # rows of the records, ascending
 
@@ -91,6 +92,9 @@ class Fold:
     validation: Examples
     test: Examples
 
+    def parts(self) -> dict[str, Examples]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
     @property
     def heard(self) -> Examples:
         return np.union1d(self.train, self.validation)
@@ -156,6 +160,24 @@ def make_folds(selection: Selection, config: FoldsConfig) -> list[Fold]:
         _fold(number, selection, np.setdiff1d(examples, test), test, config.validation)
         for number, test in enumerate(tests, 1)
     ]
+
+
+def fold_count(config: BaseConfig) -> int:
+    records = open_records(Path(config.data.records).expanduser())
+    data = config.data
+    selection = select(records, data) if isinstance(data, DataConfig) else select_all(records)
+    return len(make_folds(selection, data))
+
+
+def thinned(fold: Fold, selection: Selection, share: float) -> Fold:
+    """With a share of the examples that are not tested, spread evenly over labels and speakers."""
+
+    def some(examples: Examples) -> Examples:
+        drawn = np.random.default_rng(0).permutation(examples)
+        ordered = drawn[np.lexsort((selection.records.speakers[drawn], selection.targets[drawn]))]
+        return np.sort(ordered[np.diff(np.ceil(np.arange(len(ordered) + 1) * share)) > 0])
+
+    return dataclasses.replace(fold, train=some(fold.train), validation=some(fold.validation))
 
 
 def _spoken_by_all(selection: Selection, speakers: Sequence[str]) -> Examples:

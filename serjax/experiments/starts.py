@@ -29,7 +29,7 @@ _LEAST_COVERAGE = 0.2  # of a corpus's running words
 
 @dataclasses.dataclass(frozen=True)
 class Origins:
-    """The model that `init` gives each fold: its own fold's, if that run heard these speakers."""
+    """The model that `init` or `frontend` gives a fold: its twin's, if that heard the corpus."""
 
     init: str | None
     selection: Selection
@@ -39,6 +39,8 @@ class Origins:
         if self.init is None:
             return None
         run = Path(self.init).expanduser()
+        if run.is_file():  # a published enhancer
+            return run
         if fold is None:
             if (run / RUN_FILE).is_file() and not (run / FINAL / MODEL_FILE).is_file():
                 raise InputError(

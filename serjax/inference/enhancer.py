@@ -113,11 +113,12 @@ class Enhancer:
     def follow(self, stream: Stream) -> tuple[Iterator[Mono], Callable[[], float]]:
         """The talker, and a function that gives their latest azimuth or NaN."""
         stream = self._microphones(stream)
-        if stream.channels == 1 and not self.forced:
+        single = isinstance(self.method, TrainedEnhancer) and self.method.single
+        if stream.channels == 1 and not (self.forced or single):
             return (block[0] for block in stream.blocks), lambda: np.nan
         method = shipped_enhancer() if self.method is None else self.method
         chooses = not isinstance(method, tuple) or bool(set(method) - {"wpe"})
-        chooses &= isinstance(method, tuple) or not method.needs_lips
+        chooses &= isinstance(method, tuple) or not (method.needs_lips or single)
         listener = Listener(self.positions if chooses else None, self.direction, stream.rate)
         lips, setting = self._lips(stream, method), (stream, method, listener, self.forced)
         pieces = LivePieces(*setting) if stream.live else WholePieces(*setting, lips)
@@ -136,7 +137,7 @@ class Enhancer:
             return None
         from serjax.inference.watching import lips_of  # which imports OpenCV
 
-        lips = lips_of(stream.video, self.cropper) if stream.video else None
+        lips = lips_of(stream.video, self.cropper) if stream.video else stream.lips
         if not (lips and lips.lasts(0)):
             if method.needs_lips:
                 raise InputError(

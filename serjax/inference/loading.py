@@ -14,7 +14,7 @@ from serjax.core.shipped import SHIPPED
 from serjax.inference.published import published_weights
 from serjax.runs.models import find_model, load_model
 from serjax.systems.adaptation import AdaptationBlueprint, Adapted
-from serjax.systems.enhancers import EnhancerBlueprint, TrainedEnhancer
+from serjax.systems.enhancers import EnhancerBlueprint, TrainedEnhancer, load_published_cmgan
 from serjax.systems.recognition import Blueprint, System, merged, without_lexicon
 
 SHIPPED_ENHANCER, SHIPPED_RECOGNIZER = SHIPPED / "enhancer", SHIPPED / "recognizer"
@@ -48,7 +48,9 @@ def load_adapted(folder: Path) -> Adapted:
 
 
 def load_enhancer(path: Path) -> TrainedEnhancer:
-    """The enhancer of a run, or of one of its folds."""
+    """The enhancer of a run or of one of its folds, or CMGAN's published file."""
+    if path.is_file():
+        return load_published_cmgan(path)
     folder = find_model(path)
     enhancer = _read_enhancer(folder)
     _require_shapes(folder, enhancer.variables, jax.eval_shape(enhancer.blueprint.initialise, 0))

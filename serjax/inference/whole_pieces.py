@@ -56,7 +56,10 @@ class WholePieces:
         live, method = live_channels(piece), self._method
         channels, samples = piece[live], piece.shape[1]
         start, self._start = self._start, self._start + samples - self.cutting.fade
-        if isinstance(method, TrainedEnhancer):
+        single = isinstance(method, TrainedEnhancer) and method.single
+        if single:
+            live, channels = live[:1], channels[:1]
+        elif isinstance(method, TrainedEnhancer):
             if not method.any_array and len(live) < len(piece) and piece.any():
                 dead = name_some(np.setdiff1d(range(len(piece)), live) + 1)
                 raise InputError(
@@ -68,7 +71,7 @@ class WholePieces:
         elif not method:
             return lambda: channels[0]
         in_one_room = self._forced or self._listener.knows_the_array or share_a_room(channels)
-        if not in_one_room or (len(live) == 1 and not self._forced):
+        if not single and (not in_one_room or (len(live) == 1 and not self._forced)):
             return lambda: channels.sum(axis=0)  # a beam would keep one side of a call
 
         # A power of two changes no digit, and keeps squares within float32's range.

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from serjax.core.audio import MAX_CHANNELS, SAMPLE_RATE, as_channels
 from serjax.core.errors import InputError
 from serjax.media.audio import VIDEO_SUFFIXES, AudioReader, open_audio
+from serjax.media.frames import Frames
 from serjax.media.video import tracks_of
 
 Block = Float32[np.ndarray, "channels samples"]
@@ -34,6 +35,7 @@ class Stream:
     blocks: Iterator[Block]
     live: bool = False  # its blocks come as they are recorded
     video: Path | None = None  # of the talker
+    lips: Frames | None = None  # the talker's, if they are already cropped
 
     def __post_init__(self) -> None:
         if not LOWEST_RATE <= self.rate <= HIGHEST_RATE:

@@ -20,16 +20,49 @@ def accuracy_scores(truth: Labels, predicted: Labels) -> dict[str, float]:
 
 def intervals(truth: Labels, predicted: Labels, speakers: np.ndarray) -> dict[str, list[float]]:
     """95% of each score's values when speakers are drawn with replacement. One speaker has none."""
-    names, members = np.unique(speakers, return_inverse=True)
-    if len(names) < 2:
+    if len(set(speakers)) < 2:
         return {}
+    scores = _resampled_scores(truth, predicted, speakers)
+    return {name: np.percentile(values, [2.5, 97.5]).tolist() for name, values in scores.items()}
+
+
+def paired_tests(
+    truth: Labels, before: Labels, after: Labels, speakers: np.ndarray
+) -> dict[str, float | None]:
+    """The gains of `after`, and one-tailed tests of whether it is right more often.
+
+    The t-test takes examples as independent. The bootstrap draws speakers, so it needs two.
+    """
+    import scipy.stats
+
+    gains = np.subtract(after == truth, before == truth, dtype=float)
+    old, new = (accuracy_scores(truth, x) for x in (before, after))
+    found: dict[str, float | None] = {f"{x}_gain": new[x] - old[x] for x in ("wa", "ua")}
+    if np.ptp(gains):
+        found["p_t_test"] = float(scipy.stats.ttest_1samp(gains, 0, alternative="greater").pvalue)
+    else:  # where the statistic would divide by zero
+        found["p_t_test"] = float(gains[0] <= 0) if len(gains) > 1 else None
+    if len(set(speakers)) < 2:
+        return found | {"p_bootstrap": None}
+    was, now = (_resampled_scores(truth, x, speakers) for x in (before, after))
+    found["p_bootstrap"] = float(np.sum(now["wa"] <= was["wa"]) + 1) / (_RESAMPLES + 1)
+    for name in ("wa", "ua"):
+        low, high = np.percentile(now[name] - was[name], [2.5, 97.5]).tolist()
+        found |= {f"{name}_low": low, f"{name}_high": high}
+    return found
+
+
+def _resampled_scores(
+    truth: Labels, predicted: Labels, speakers: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The draws depend on the speakers alone, so two systems' are paired."""
+    names, members = np.unique(speakers, return_inverse=True)
     size = max(truth.max(), predicted.max()) + 1
     counts = np.zeros((len(names), size, size))
     np.add.at(counts, (members, truth, predicted), 1)
     evenly = np.full(len(names), 1 / len(names))
     draws = np.random.default_rng(0).multinomial(len(names), evenly, _RESAMPLES)
-    scores = _scores(np.tensordot(draws, counts, 1))
-    return {name: np.percentile(values, [2.5, 97.5]).tolist() for name, values in scores.items()}
+    return _scores(np.tensordot(draws, counts, 1))
 
 
 def _scores(counts: Float[np.ndarray, "*draws truth predicted"]) -> dict[str, np.ndarray]:

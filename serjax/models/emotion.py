@@ -162,4 +162,6 @@ class EmotionModel(nn.Module):
 
     def _summarise(self, frames: Features, steps: Lengths, rows: Rows) -> tuple[Features, Lengths]:
         head: Any = self.head
-        return head.summarise(self.encoder.contextualise(frames, steps, rows))
+        encoded = self.encoder.contextualise(frames, steps, rows)
+        self.sow("intermediates", "encoded", encoded)
+        return head.summarise(encoded)

@@ -21,16 +21,18 @@ from serjax.core.errors import InputError
 from serjax.core.files import blaming
 from serjax.core.pieces import piece_edges
 from serjax.core.progress import notify, progress_bar
+from serjax.inference.front_end import FrontEnd
 from serjax.models.trimming import sounding_span
 from serjax.parallel.devices import batch_seconds, parallel_rows, replicate
 from serjax.records.clips import Clips, audio_clips
 from serjax.records.index import Records
 from serjax.records.order import bucket_sizes, whole_clip_plans
 from serjax.records.pipeline import batches
-from serjax.systems.recognition import System, digest
+from serjax.records.schema import FULL_SCALE
+from serjax.systems.enhancers import TrainedEnhancer
+from serjax.systems.recognition import System
 
 Examples = Int[np.ndarray, " examples"]
-Stages = tuple[str, ...] | None
 # A clip's place in the cache's order, and its values.
 Entry = tuple[int, Float[np.ndarray, "time ..."]]
 
@@ -39,32 +41,39 @@ _BUCKETS = 8
 
 
 def cached_inputs(
-    system: System, records: Records, examples: Examples, folder: Path, stages: Stages = None
-) -> Clips:
-    """What the trained part of `system` reads for these examples. `stages` are `enhance`'s."""
-    mono = records.channels == 1
-    audio = audio_clips(records) if mono else _enhanced(records, examples, folder, stages)
-    return _features(system, records, examples, folder, audio)
-
-
-def cached_copies(
     system: System,
     records: Records,
     examples: Examples,
     folder: Path,
+    front_end: FrontEnd | None = None,
+) -> Clips:
+    """What the trained part of `system` reads for these examples."""
+    front_end = front_end or FrontEnd()
+    as_stored = records.channels == 1 and not isinstance(front_end.method, TrainedEnhancer)
+    audio = audio_clips(records) if as_stored else _enhanced(records, examples, folder, front_end)
+    return cached_features(system, records, examples, folder, audio)
+
+
+def cached_sounds(
+    records: Records,
+    examples: Examples,
+    folder: Path,
     settings: object,
+    owners: Int[np.ndarray, " clips"],
     sounds: Iterator[Entry],
 ) -> Clips:
-    """The same for an altered copy of each clip, whose 16-bit `sounds` are at full scale."""
-    original = audio_clips(records)
-    rows = original.of(examples)
+    """Altered copies of the examples' clips, each stored in 16 bits at its clip's full scale."""
+
+    def full_scale(sound: np.ndarray) -> np.ndarray:
+        peak = max(float(np.abs(sound).max(initial=0)), 1e-20)
+        return (sound * ((FULL_SCALE - 1) / peak)).round().astype(np.int16)
+
     home = folder / cache_name("copies", records, examples, settings)
-    audio = open_or_fill(home, original.owners[rows], sounds)
-    audio = dataclasses.replace(audio, gains=original.gains[rows])
-    return _features(system, records, examples, folder, audio)
+    audio = open_or_fill(home, owners, ((place, full_scale(x)) for place, x in sounds))
+    return dataclasses.replace(audio, gains=records.gains[owners] / FULL_SCALE)
 
 
-def _features(
+def cached_features(
     system: System, records: Records, examples: Examples, folder: Path, audio: Clips
 ) -> Clips:
     blueprint, rows = system.blueprint, audio.of(examples)
@@ -121,12 +130,8 @@ def map_clips(
         yield plan.clips, mapped(shared, batch)
 
 
-def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages) -> Clips:
+def _enhanced(records: Records, examples: Examples, folder: Path, front_end: FrontEnd) -> Clips:
     """Array records go through the front-end, as `predict` sends array recordings."""
-    from serjax.inference.enhancer import Enhancer
-    from serjax.inference.loading import shipped_enhancer
-    from serjax.media.recording import Stream
-
     cuts = [piece_edges(length)[1:-1] for length in records.lengths[examples].tolist()]
 
     def pieces() -> Iterator[Float[np.ndarray, " samples"]]:
@@ -135,16 +140,12 @@ def _enhanced(records: Records, examples: Examples, folder: Path, stages: Stages
                 if not records.lengths[row]:
                     yield np.zeros(0, np.float32)
                     continue
-                direction = None if np.isnan(records.directions[row]) else records.directions[row]
-                # With no direction, the training-free stages keep every talker.
-                array = None if stages and direction is None else records.array
-                enhancer = Enhancer.of(array, direction, stages, forced=False)
-                blocks = enhancer(Stream.of_array(records.audio(row), SAMPLE_RATE))
-                yield from np.split(np.concatenate(list(blocks)), cut)
+                talker = front_end(records.audio(row), records.array, records.directions[row])
+                yield from np.split(talker, cut)
                 advance(1)
 
     owners = np.repeat(examples, [len(cut) + 1 for cut in cuts])
-    name = cache_name("enhanced", records, examples, stages or digest(shipped_enhancer().variables))
+    name = cache_name("enhanced", records, examples, front_end.identity)
     return open_or_fill(folder / name, owners, enumerate(pieces()))
 
 

@@ -23,9 +23,13 @@ from serjax.systems.sight import frame_bucket
 
 
 def cached_faces(system: System, records: Records, folder: Path) -> Clips:
-    """What the faces' head reads, with a row for each record."""
+    """What the faces' head reads, with a row for each stored record."""
     sight: Any = system.blueprint.video
-    reel, examples, config = records.reels["faces"], np.arange(len(records)), sight.settings
+    reel, examples, config = (
+        records.reels["faces"],
+        np.arange(len(records) // records.copies),
+        sight.settings,
+    )
     weights = {"params": {FACE_ENCODER: system.frozen["params"][FACE_ENCODER]}}
     settings = [reel.fingerprint, digest(weights), to_plain(sight.encoder)]
     settings += [system.blueprint.model.dtype, config.head, config.first_layer, config.grid]
@@ -36,7 +40,7 @@ def cached_faces(system: System, records: Records, folder: Path) -> Clips:
         )
 
     def summaries() -> Iterator[Entry]:
-        frames = fill("frames", _each_frame(system, weights, reel, examples))
+        frames = fill("frames", _each_frame(system, weights, reel, examples * records.copies))
         model = system.blueprint.module()
         summarise = jax.jit(functools.partial(model.apply, {}, method="summarise_faces"))
         for row, count in enumerate(frames.lengths.tolist()):

@@ -1,7 +1,8 @@
 """The index beside the shards: everything about each example but its audio, and where that is."""
 
-from dataclasses import dataclass
+import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -22,7 +23,7 @@ from serjax.records.schema import (
 _COLUMN_TYPES = {"texts": object, "directions": np.float32, "gains": np.float32}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Records:
     """Prepared records. The columns have one row an example, in the order of the shards."""
 
@@ -49,12 +50,27 @@ class Records:
     offsets: Int[np.ndarray, " examples"]  # of the audio's first byte in its shard
     conditions: dict[str, Float[np.ndarray, " examples"]]  # a mixture's SNR and such, or NaN
     reels: dict[str, Reel]  # `faces` and `lips`, if any example has them
+    copies: int  # of each stored example, next to each other
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __repr__(self) -> str:
         return f"<{len(self)} {self.corpus} records in {self.folder}>"
+
+    def repeated(self, copies: int) -> "Records":
+        """Each example so many times over, as when each copy is heard in a mixture of its own."""
+        if copies < 2:
+            return self
+        records = _with_repeated_rows(self, copies)
+        paths = [f"{path}#{number}" for path in self.paths for number in range(1, copies + 1)]
+        return dataclasses.replace(
+            records,
+            paths=np.array(paths),
+            conditions={name: x.repeat(copies) for name, x in self.conditions.items()},
+            reels={name: _with_repeated_rows(x, copies) for name, x in self.reels.items()},
+            copies=copies,
+        )
 
     def has(self, kind: str) -> Bool[np.ndarray, " examples"]:
         """Which examples have some crop of this kind."""
@@ -69,6 +85,12 @@ class Records:
             offset=self.offsets[row],
         )
         return samples.reshape(-1, self.channels).T * (self.gains[row] / FULL_SCALE)
+
+
+def _with_repeated_rows[Table: (Records, Reel)](table: Table, copies: int) -> Table:
+    columns = {k: v for k, v in vars(table).items() if isinstance(v, np.ndarray) and v.ndim == 1}
+    repeated: dict[str, Any] = {name: x.repeat(copies) for name, x in columns.items()}
+    return dataclasses.replace(table, **repeated)
 
 
 def open_records(path: epath.PathLike) -> Records:
@@ -106,5 +128,6 @@ def open_records(path: epath.PathLike) -> Records:
         shard_paths=[folder / name for name in header["shards"]],
         conditions=conditions,
         reels=reels,
+        copies=1,
         **columns,
     )

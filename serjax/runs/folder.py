@@ -64,7 +64,9 @@ class Run:
         before = stored["identity"]
         if stored["config"]["task"] == config["task"]:
             before = _completed(before, identity, with_defaults(stored["config"]))
-        return list(differences(before, identity))
+        # A job on one fold may not have known what another fold starts from.
+        newly_known = {name: fact for name, fact in identity.items() if name.endswith("digest")}
+        return list(differences(newly_known | before, identity))
 
     def finished(self, part: str) -> bool:
         return (self.folder / part / MODEL_FILE).is_file()

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,13 +12,16 @@ import numpy as np
 from jaxtyping import Float
 
 from serjax.core.audio import SAMPLE_RATE
-from serjax.core.config import build
+from serjax.core.config import build, to_plain
 from serjax.core.cue import Cue
 from serjax.core.errors import InputError, look_up, name_some
 from serjax.core.geometry import Positions
 from serjax.dsp import frame_count
 from serjax.models.cascade import Cascade, CascadeConfig
+from serjax.models.cmgan import Cmgan, CmganConfig
 from serjax.models.refiner import Refiner, RefinerConfig
+from serjax.weights import cmgan
+from serjax.weights.names import fill
 
 Variables = dict[str, Any]
 
@@ -28,11 +32,13 @@ class Kind(NamedTuple):
     config: type
     module: Callable[[Any], nn.Module]  # called with the audio, its lengths, a `Cue` and `total`
     any_array: bool  # and any rate, live too; or else it needs its own array, and a direction
+    single: bool = False  # it hears the first microphone alone, at 16 kHz
 
 
 ENHANCERS = {
     "cascade": Kind(CascadeConfig, Cascade, any_array=False),
     "refiner": Kind(RefinerConfig, Refiner, any_array=True),
+    "cmgan": Kind(CmganConfig, Cmgan, any_array=False, single=True),
 }
 
 
@@ -68,7 +74,11 @@ class TrainedEnhancer:
 
     @property
     def any_array(self) -> bool:
-        return self.blueprint.array is None
+        return ENHANCERS[self.blueprint.enhancer].any_array
+
+    @property
+    def single(self) -> bool:
+        return ENHANCERS[self.blueprint.enhancer].single
 
     @property
     def reads_lips(self) -> bool:
@@ -113,13 +123,21 @@ class TrainedEnhancer:
 
     def module(self, rate: int) -> nn.Module:
         """In float32, whatever it was trained in: a CPU is no faster in bfloat16."""
-        module = self.blueprint.module(dtype="float32")
+        module = self.blueprint.module(**{"dtype": "float32"} if not self.single else {})
         return module.clone(rate=rate) if self.any_array else module
 
     def __call__(
         self, audio: Float[np.ndarray, "channel sample"], length: int, cue: Cue, rate: int
     ) -> Float[np.ndarray, " sample"]:
         return np.asarray(_enhance(self.module(rate), self.variables, audio, length, cue))
+
+
+def load_published_cmgan(path: Path) -> TrainedEnhancer:
+    tensors, sizes = cmgan.read_generator(path)
+    blueprint = EnhancerBlueprint("cmgan", to_plain(build(CmganConfig, sizes, str(path))), None)
+    shapes = jax.eval_shape(blueprint.initialise, 0)
+    variables = {name: fill(tree, tensors, cmgan.RULES, str(path)) for name, tree in shapes.items()}
+    return TrainedEnhancer(str(path), blueprint, variables)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -15,6 +15,9 @@ class TrainConfig(Section):
     learning_rate: Positive = 1e-3
     encoder_learning_rate: NonNegative = 5e-5
     text_learning_rate: Positive | None = None  # None is `learning_rate`
+    critic_learning_rate: Positive | None = None  # likewise
+    frontend_learning_rate: NonNegative = 0
+    unfreeze: Probability = 0  # the share of the steps before the encoders and front-end learn
     weight_decay: NonNegative = 0.01
     clip_norm: Positive | None = 1.0
     schedule: Literal["cosine", "linear", "constant"] = "cosine"

@@ -19,7 +19,7 @@ from serjax.runs.checkpoints import Checkpoints
 from serjax.training.board import Board
 from serjax.training.config import TrainConfig
 from serjax.training.optimizer import make_optimizer, schedule
-from serjax.training.step import Batch, Scalars, Task, TrainState, Variables, make_step
+from serjax.training.step import Batch, Hook, Scalars, Task, TrainState, Variables, make_step
 
 History = list[dict[str, float]]  # the step and the scalars of each evaluation
 Losses = list[list[float]]  # the step and the training loss of each log
@@ -39,8 +39,10 @@ class Fit:
 class Trainer:
     """Compiles a task's step once, for any number of fits."""
 
-    def __init__(self, task: Task, config: TrainConfig, seed: int) -> None:
-        self._config = config
+    def __init__(
+        self, task: Task, config: TrainConfig, seed: int, hook: Hook | None = None
+    ) -> None:
+        self._config, self._hook = config, hook
         self._optimizer = make_optimizer(config)
         self._step = make_step(task, self._optimizer, seed, config.accumulation)
         self._rate_share = jax.jit(schedule(config))
@@ -111,7 +113,7 @@ class Trainer:
         metrics: list[Scalars] = []
         logged, clock = 0, time.perf_counter()
         for step in steps:
-            state, latest = self._step(state, next(source))
+            state, latest = self._hooked_step(state, next(source), is_first=step == steps[0])
             # The host runs one step ahead and no more, which bounds the batches in memory.
             jax.block_until_ready(metrics[-1:])
             metrics.append(latest)
@@ -130,6 +132,17 @@ class Trainer:
                 board.log(scalars, step + 1)
                 logged, clock = len(metrics), now
         return state, _mean(metrics)
+
+    def _hooked_step(
+        self, state: TrainState, batch: Batch, is_first: bool
+    ) -> tuple[TrainState, Scalars]:
+        if self._hook is None:
+            return self._step(state, batch)
+        if is_first:
+            self._hook.reset()
+        state, results = self._step(state, self._hook.feed(batch))
+        self._hook.take({name: x for name, x in results.items() if x.ndim})
+        return state, {name: x for name, x in results.items() if not x.ndim}
 
     def _best(self, history: History) -> int:
         """The index of the best evaluation. A tie goes to the later, longer-trained one."""

@@ -21,14 +21,18 @@ def schedule(config: TrainConfig) -> optax.Schedule:
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """The encoders and `text` have their own learning rates. Only kernels decay."""
+    """The encoders and some other parts have their own learning rates. Only kernels decay."""
     share = schedule(config)
     rates = {"encoder": config.encoder_learning_rate, "other": config.learning_rate}
-    if config.text_learning_rate:
-        rates["text"] = config.text_learning_rate
+    for name in ("text", "critic", "frontend"):
+        if rate := getattr(config, f"{name}_learning_rate"):
+            rates[name] = rate
 
-    def descend(rate: float) -> optax.GradientTransformation:
-        return optax.scale_by_learning_rate(lambda step: rate * share(step))
+    def descend(name: str) -> optax.GradientTransformation:
+        first = config.unfreeze * config.steps if name in ("encoder", "frontend") else 0
+        return optax.scale_by_learning_rate(
+            lambda step: rates[name] * share(step) * (step >= first)
+        )
 
     def kernels(params: Any) -> Any:
         return jax.tree.map_with_path(lambda path, _: path[-1].key.startswith("kernel"), params)
@@ -41,7 +45,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
         optax.scale_by_adam() if config.optimizer == "adamw" else optax.identity(),
         optax.add_decayed_weights(config.weight_decay, kernels),
         optax.partition(
-            {name: descend(rate) for name, rate in rates.items()},
+            {name: descend(name) for name in rates},
             lambda params: {name: group(name) for name in params},
         ),
     )

@@ -25,8 +25,20 @@ class Task(Protocol):
         """Each example's `loss` and other metrics, and the collections that changed.
 
         `key` is the same on every device, and `rows` are positions in the global batch.
-        Padding rows have zero weight, and must give finite values.
+        Padding rows have zero weight, and must give finite values. A value with more axes than
+        the batch's is no metric: it goes whole to the trainer's `Hook`.
         """
+
+
+class Hook(Protocol):
+    """Work on the host, between one step's outputs and a later step's batch."""
+
+    def feed(self, batch: Any) -> Any: ...
+
+    def take(self, outputs: dict[str, Any]) -> None: ...
+
+    def reset(self) -> None:
+        """Comes at each checkpoint, so that a resumed fit equals an unbroken one."""
 
 
 class TrainState(NamedTuple):
@@ -48,9 +60,16 @@ def make_step(
         params = state.variables["params"]
         total_weight = global_sum(dealt[0].weights.sum())
 
+        def summed(x: Array, weights: Any, rows: Array) -> Array:
+            if x.ndim == 1:
+                return jnp.sum(x * weights) / total_weight
+            count = dealt[1].size * jax.device_count()
+            real = jnp.expand_dims(weights > 0, range(1, x.ndim))
+            return jnp.zeros((count, *x.shape[1:])).at[rows].add(jnp.where(real, x, 0))
+
         def objective(params: Any, others: Variables, batch: Batch, rows: Array) -> Any:
             values, changed = task.measure(others | {"params": params}, batch, rows, key)
-            sums = {name: jnp.sum(x * batch.weights) / total_weight for name, x in values.items()}
+            sums = {name: summed(x, batch.weights, rows) for name, x in values.items()}
             return sums["loss"], (sums, others | changed)
 
         def differentiate(others: Variables, part: tuple[Batch, Array]) -> Any:

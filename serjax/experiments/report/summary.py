@@ -49,6 +49,9 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
         lines.append(f"{unscored} mixtures have too little of the talker to be scored.")
     if front_end := metrics.get("front_end"):
         lines.append(f"The front-end before the model: {front_end}.")
+    if quality := metrics.get("quality"):
+        scores = ", ".join(f"{name} {x:.2f}" for name, x in quality.items() if x is not None)
+        lines.append(f"The test mixtures, as it enhances them: {scores}.")
     if kinds := metrics.get("transcripts"):
         counts = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
         lines.append(f"The test transcripts' source: {counts}.")

@@ -7,7 +7,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from serjax.core.batch import Batch
-from serjax.models.emotion import EmotionModel
+from serjax.models.emotion import EmotionModel, Verdict
 from serjax.parallel.devices import global_sum
 from serjax.training.config import TrainConfig
 from serjax.training.step import Variables
@@ -35,6 +35,9 @@ class EmotionTask:
             rngs={"dropout": key},
             mutable="statistics",
         )
+        return self.judge(verdict, batch), dict(changed)
+
+    def judge(self, verdict: Verdict, batch: Batch) -> dict[str, Float[Array, " batch"]]:
         one_hot = jax.nn.one_hot(batch.labels, verdict.logits.shape[-1])
         targets = optax.smooth_labels(one_hot, self.config.label_smoothing)
         loss = self._loss(verdict.logits, targets)
@@ -42,7 +45,7 @@ class EmotionTask:
             # Each modality learns by itself, so that it can stand alone.
             own = self._loss(verdict.parts, targets[:, None])
             loss = loss * fusion.config.is_early + (own * verdict.present).sum(axis=1)
-        return {"loss": loss, "accuracy": verdict.logits.argmax(-1) == batch.labels}, dict(changed)
+        return {"loss": loss, "accuracy": verdict.logits.argmax(-1) == batch.labels}
 
     def _loss(self, logits: Float[Array, "... label"], targets: Float[Array, "... label"]) -> Array:
         if self.config.loss == "cross_entropy":

@@ -1,0 +1,1 @@
+"""`serjax study`: many systems that share stages, and their table."""

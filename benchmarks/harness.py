@@ -12,6 +12,7 @@ import os
 import platform
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -146,6 +147,24 @@ def report(title: str, outcome: Race, libraries: Sequence[str]) -> str:
             f"{verdict}, {result.agreement_db:.0f} dB"
         )
     return "\n".join(lines)
+
+
+def time_command(*arguments: str) -> tuple[float, int]:
+    """A serjax command's seconds, and its own peak in megabytes. `ru_maxrss` has its parent's."""
+    start, peak, command = time.perf_counter(), 0, [sys.executable, "-m", "serjax", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, peak_megabytes(process.pid))
+            time.sleep(0.05)
+    if process.returncode:
+        sys.exit(f"error: {' '.join(command)} failed")
+    return time.perf_counter() - start, peak
+
+
+def peak_megabytes(process: int) -> int:
+    """Zero for one that has ended."""
+    kilobytes = _system_fact(f"/proc/{process}/status", "VmHWM").removesuffix(" kB")
+    return int(kilobytes or 0) // 1000
 
 
 class _Worker:

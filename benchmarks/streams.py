@@ -21,14 +21,13 @@ import numpy as np
 import soundfile
 
 from benchmarks import scenes
+from benchmarks.harness import peak_megabytes, time_command
 from serjax.core.audio import SAMPLE_RATE
 from serjax.preparation.noise import load_noise
 from serjax.records.index import open_records
 
 _COMMAND = (sys.executable, "-m", "serjax", "enhance")
 _PERIOD = SAMPLE_RATE // 50  # what a recorder hands over at a time
-# Its own peak: a forked child's `ru_maxrss` starts from its parent's.
-_PEAK_KEY = "VmHWM"
 
 
 def recording(records: Path, noise: Path, array: str, minutes: float) -> Iterator[np.ndarray]:
@@ -48,13 +47,8 @@ def time_file(blocks: Iterator[np.ndarray], options: list[str]) -> str:
         with soundfile.SoundFile(source, "w", SAMPLE_RATE, first.shape[1], "PCM_16") as file:
             for block in itertools.chain([first], blocks):
                 file.write(block)
-        start, peak = time.perf_counter(), 0
-        command = [*_COMMAND, str(source), "--out", str(out), *options]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            while process.poll() is None:
-                peak = max(peak, _peak_megabytes(process.pid))
-                time.sleep(0.05)
-        seconds, length = time.perf_counter() - start, soundfile.info(out).duration
+        seconds, peak = time_command("enhance", str(source), "--out", str(out), *options)
+        length = soundfile.info(out).duration
     return f"{length:g} s in {seconds:.1f} s: {length / seconds:.1f} times real time, {peak} MB"
 
 
@@ -81,17 +75,12 @@ def time_live(blocks: Iterator[np.ndarray], options: list[str]) -> str:
             delays.append(time.perf_counter() - start - samples / SAMPLE_RATE)
             samples += len(data) / 2 if data else np.inf
         load = (_busy_seconds(process.pid) - busy_before) / (time.perf_counter() - start)
-        peak = _peak_megabytes(process.pid)
+        peak = peak_megabytes(process.pid)
         process.stdout.read()
     return (
         f"Ready in {start - launched:.1f} s. Delay of each block's first sample: median "
         f"{np.median(delays):.2f} s, worst {max(delays):.2f} s. {load:.0%} of one core, {peak} MB"
     )
-
-
-def _peak_megabytes(pid: int) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) * 1024 // 10**6 for line in lines if _PEAK_KEY in line)
 
 
 def _busy_seconds(pid: int) -> float:

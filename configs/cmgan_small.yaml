@@ -18,7 +18,7 @@ mixing:
   alone: 1
   snr: [0, 15]
 train:
-  steps: 300
+  steps: 160
   learning_rate: 6e-3
   critic_learning_rate: 3e-3
   warmup: 0.05

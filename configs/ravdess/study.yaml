@@ -23,7 +23,8 @@ stages:
     data: {validation: 0.15}
     train: {steps: 300, refit: true}
   faces:
-    video: {encoder: facebook/dinov2-small, pixels: 168, first_layer: 4, grid: 6}
+    video: {encoder: facebook/dinov2-small, pixels: 168, first_layer: 4}
+    train: {fusion_learning_rate: 1e-3}
   wavlm_back_end:
     like: back_end
     init: raw # the first stage: a head on the frozen encoder
@@ -51,7 +52,7 @@ stages:
     recipe: configs/cmgan_small.yaml
     init: published_cmgan
     mixing: {alone: 0, snr: [0, 20]}
-    train: {steps: 200, learning_rate: 3e-3}
+    train: {steps: 100, learning_rate: 3e-3}
   transfer:
     data: {test_speakers: [1004, 1010], train_share: 0.04, validation: 0}
     hearing: {quality: false}

@@ -4,12 +4,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.fft
 from jaxtyping import Array, Bool, Float
 
 from serjax.models.basics import LayerNorm
 from serjax.models.heads import Total
 from serjax.models.noise import Dropout, Rows
-from serjax.models.tcn import Depthwise, MaskedBatchNorm
+from serjax.models.tcn import MaskedBatchNorm, Steps, scaled_normal
 
 Sequences = Float[Array, "batch sequence step width"]
 Valid = Bool[Array, "batch sequence step"]
@@ -41,11 +42,24 @@ class Conformer(nn.Module):
         )
         gated = nn.glu(nn.Dense(4 * width, name="conv_expand")(normed("conv")))
         flat, counted = gated.reshape(-1, *gated.shape[2:]), valid.reshape(-1, valid.shape[2])
-        flat = Depthwise(1, _TAPS, name="depthwise")(jnp.where(counted[..., None], flat, 0))
+        flat = LongDepthwise(name="depthwise")(jnp.where(counted[..., None], flat, 0))
         flat = nn.swish(MaskedBatchNorm(self.total, name="batch_norm")(flat, counted))
         x += nn.Dense(width, name="conv_contract")(flat).reshape(x.shape)
         x += feed_forward("ff2") / 2
         return normed("post")
+
+
+class LongDepthwise(nn.Module):
+    """A centred convolution of each feature. With so many taps, an FFT is several times faster."""
+
+    @nn.compact
+    def __call__(self, x: Steps) -> Steps:
+        _, steps, width = x.shape
+        kernel = self.param("kernel", scaled_normal(1), (_TAPS, width))
+        size = scipy.fft.next_fast_len(steps + _TAPS, real=True)
+        product = jnp.fft.rfft(x.swapaxes(1, 2), size) * jnp.fft.rfft(kernel[::-1].T, size)
+        centred = jnp.fft.irfft(product, size)[..., _TAPS // 2 :][..., :steps]
+        return centred.swapaxes(1, 2) + self.param("bias", nn.initializers.zeros, (width,))
 
 
 class RelativeAttention(nn.Module):

@@ -11,7 +11,7 @@ from serjax.core.pictures import LIP_RATE
 from serjax.models.heads import Total
 from serjax.models.tcn import Depthwise, MaskedBatchNorm, Steps, Valid, scaled_normal
 
-Maps = Float[Array, "batch frame height width channel"]
+Maps = Float[Array, "frame height width channel"]
 
 _FRAMES_SEEN = 5  # by the first convolution
 _STAGES, _BLOCKS = 4, 2  # ResNet-18's
@@ -40,14 +40,15 @@ class LipEncoder(nn.Module):
             counted = jnp.broadcast_to(shown.reshape(-1, 1), flat.shape[:2])
             return MaskedBatchNorm(self.total, name=f"{name}_norm")(flat, counted).reshape(x.shape)
 
-        x = nn.max_pool(nn.relu(layer(x, self.width, 7, 2, "front")), (3, 3), (2, 2), ((1, 1),) * 2)
+        x = nn.relu(layer(x.reshape(-1, *x.shape[2:]), self.width, 7, 2, "front"))
+        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         for number in range(_STAGES * _BLOCKS):
             width, name = self.width << number // _BLOCKS, f"block_{number}"
             stride = 1 + (width != x.shape[-1])
             inner = nn.relu(layer(x, width, 3, stride, f"{name}_first"))
             skip = layer(x, width, 1, stride, f"{name}_skip") if stride > 1 else x
             x = nn.relu(skip + layer(inner, width, 3, 1, f"{name}_second"))
-        return x.mean(axis=(2, 3))
+        return x.mean(axis=(1, 2)).reshape(batch, frames, -1)
 
 
 class LipSteps(nn.Module):

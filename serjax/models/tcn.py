@@ -11,6 +11,7 @@ from serjax.models.heads import Total
 Steps = Float[Array, "batch time width"]
 Valid = Bool[Array, "batch time"]
 
+_TAPS = 3
 _BRANCH_DEVIATION = 0.1  # at the start, so that a stack is close to the identity
 
 
@@ -58,16 +59,15 @@ class Depthwise(nn.Module):
     """
 
     dilation: int
-    taps: int = 3
 
     @nn.compact
     def __call__(self, x: Steps) -> Steps:
         _, frames, width = x.shape
-        kernel = self.param("kernel", scaled_normal(1), (self.taps, width))
+        kernel = self.param("kernel", scaled_normal(1), (_TAPS, width))
         result = self.param("bias", nn.initializers.zeros, (width,))
         step = min(self.dilation, frames)  # any longer step reads only zeros too
-        padded = jnp.pad(x, ((0, 0), (step * (self.taps // 2),) * 2, (0, 0)))
-        for tap in range(self.taps):
+        padded = jnp.pad(x, ((0, 0), (step, step), (0, 0)))
+        for tap in range(_TAPS):
             result += kernel[tap] * padded[:, tap * step : tap * step + frames]
         return result.astype(x.dtype)
 

@@ -15,6 +15,7 @@ class TrainConfig(Section):
     learning_rate: Positive = 1e-3
     encoder_learning_rate: NonNegative = 5e-5
     text_learning_rate: Positive | None = None  # None is `learning_rate`
+    fusion_learning_rate: Positive | None = None  # likewise
     critic_learning_rate: Positive | None = None  # likewise
     frontend_learning_rate: NonNegative = 0
     unfreeze: Probability = 0  # the share of the steps before the encoders and front-end learn

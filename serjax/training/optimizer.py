@@ -24,7 +24,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
     """The encoders and some other parts have their own learning rates. Only kernels decay."""
     share = schedule(config)
     rates = {"encoder": config.encoder_learning_rate, "other": config.learning_rate}
-    for name in ("text", "critic", "frontend"):
+    for name in ("text", "fusion", "critic", "frontend"):
         if rate := getattr(config, f"{name}_learning_rate"):
             rates[name] = rate
 

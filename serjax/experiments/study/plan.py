@@ -187,6 +187,7 @@ class Study:
         own = overlaid(recipe, keys)
         set_by_stage = {"encoder": True} | dict(_flattened(own))
         taken = set(key_names(config_kind(own))) - {x for x in _SWITCHES if not set_by_stage.get(x)}
+        taken -= {x for x in taken if x.startswith("hearing.") and not own.get("frontend")}
 
         def applied(values: Keys, more: Keys, without: Sequence[str] = ()) -> Keys:
             return with_keys(

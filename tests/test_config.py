@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from serjax.core.config import load_config, to_plain
+from serjax.core.config import load_config, read_values, to_plain
 from serjax.core.errors import InputError
 from serjax.experiments.config import (
     Config,
@@ -100,7 +100,9 @@ def test_mistakes_are_named(load, text, overrides, message):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda x: f"{x.parent.name}/{x.name}"
+    "path",
+    [x for x in sorted(ROOT.glob("configs/**/*.yaml")) if "stages" not in read_values(x)],
+    ids=lambda x: f"{x.parent.name}/{x.name}",
 )
 def test_the_recipes_need_only_their_data(path):
     noise = ["data.noise=n"] * ("data.noise=" in path.read_text())

@@ -1,4 +1,4 @@
-"""Every system of the papers' tables: built at full size, and trained for a moment at a tiny one."""
+"""Every system of the papers' tables: built at full size, and trained briefly at a tiny one."""
 
 import functools
 from pathlib import Path

@@ -54,5 +54,5 @@ stages:
     mixing: {alone: 0, snr: [0, 20]}
     train: {steps: 100, learning_rate: 3e-3}
   transfer:
-    data: {test_speakers: [1004, 1010], train_share: 0.04, validation: 0}
+    data: {test_speakers: [1004, 1010], train_share: 0.03, validation: 0}
     hearing: {quality: false}

@@ -58,5 +58,9 @@ def test_other_examples_are_refused(run, tmp_path):
     write_run(tmp_path / "b", [True] * 2, "xy")
     status, _, error = run("compare", "a", "b")
     assert (status, "different examples (3 and 2). Only one has 2.wav" in error) == (1, True)
+    write_run(tmp_path / "d", [True] * 3, "xyz")
+    for name in "ad":
+        (tmp_path / name / "metrics.json").write_text(json.dumps({"mixtures": name}))
+    assert "mixed with other rooms" in run("compare", "a", "d")[2]
     assert "c: no such folder" in run("compare", "a", "c")[2]
     assert "two runs" in run("compare", "a")[2]

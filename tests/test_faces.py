@@ -118,6 +118,16 @@ def test_with_no_detector_the_sound_is_still_heard(early, tmp_path):
         recognizer.predict(video=write_video(tmp_path / "b.mp4", wide, 3))
 
 
+def test_damaged_pictures_leave_the_sound_and_nothing_at_all_is_said(recognizer, tmp_path):
+    (tmp_path / "a.mp4").write_bytes(b"no video")
+    heard = recognizer.predict(
+        recipes.utterance("sad", seconds=1), 16_000, video=tmp_path / "a.mp4"
+    )
+    assert (heard.label.split()[0], heard.missing) == ("sad", ("video",))
+    blank = recognizer.predict(video=take(tmp_path / "b.mp4", "sad red", sound=False, face=False))
+    assert (blank.label, blank.missing) == ("no speech", ("audio", "video"))
+
+
 def test_an_export_and_records_with_no_faces_still_work(run, early, tmp_path):
     assert run("export", early[0] / "fold-1", "--out", "model")[0] == 0
     path = take(tmp_path / "corpus/eve/sad red/a.mp4", "sad red", 99)

@@ -83,6 +83,9 @@ def test_each_network_heeds_the_lips_and_not_their_padding(stage):
     cues = [Cue(np.zeros((1, 2, 3), np.float32), np.array([2]), azimuths, x) for x in lips]
     shapes = jax.eval_shape(model.init, jax.random.key(0), audio, np.array([5120]), cues[0])
     variables = jax.tree.map(lambda x: np.float32(random.uniform(0, 0.5, x.shape)), shapes)
+    variables["params"][stage]["fusion"] = jax.tree.map(
+        lambda x: x * 1e-3, variables["params"][stage]["fusion"]
+    )
     run = jax.jit(model.apply)
     first, padded, other = (run(variables, audio, np.array([5120]), cue) for cue in cues)
     np.testing.assert_array_equal(first, padded)
@@ -96,5 +99,6 @@ def test_a_trained_model_takes_a_video_and_says_when_it_needs_one(config, record
     first, second = (enhance(audio, 16_000, model=model, video=x) for x in (records.paths[0], dark))
     assert np.isfinite(first).all()
     assert not np.array_equal(first, second)
-    with pytest.raises(InputError, match="give it --video"):
-        enhance(audio, 16_000, model=model)
+    for video in (None, write_video(tmp_path / "blank.mp4", [0 * plain(0)] * 18)):
+        with pytest.raises(InputError, match="give it --video"):
+            enhance(audio, 16_000, model=model, video=video)

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import filelock
 import pytest
 import yaml
 
@@ -87,6 +88,26 @@ def test_changed_records_are_noticed_and_moved_ones_are_not(study, tiny_records,
     assert mark(recipes.prepare_tones(tmp_path / "other", seed=1)) != mark(tiny_records)
 
 
+def test_a_run_comes_back_after_a_typo(run, study, trained):
+    assert run("study", study, "--out", "out", "--only", "first", "--fold", 1)[0] == 0
+    assert run("study", study, "--out", "out", "encoder=/no/such/folder", "--fold", 1)[0] == 1
+    trained.clear()
+    assert run("study", study, "--out", "out", "--only", "first", "--fold", 1)[0] == 0
+    assert trained == []
+
+
+def test_a_stage_in_training_is_not_given_other_settings(run, study, tmp_path):
+    first = Study(study, [], tmp_path / "out").rows[1]
+    running.Marks().make_room(first)
+    with filelock.FileLock(first.folder / ".fold-1.lock"):
+        assert "another job is training" in run("study", study, "seed=2", "--out", "out")[2]
+
+
+def test_stages_whose_folds_differ_are_refused_at_once(run, study):
+    error = run("study", study, "stages.second.data.folds=4", "--out", "out", "--dry-run")[2]
+    assert "would test different speakers" in error
+
+
 def test_a_folder_of_other_files_is_left_alone(run, study, tmp_path):
     (tmp_path / "out/first").mkdir(parents=True)
     (tmp_path / "out/first/notes.txt").write_text("mine")
@@ -130,7 +151,7 @@ def test_typed_keys_reach_the_stages_that_have_them(tiny_records, tmp_path):
 
 
 def test_rows_that_lack_their_data_say_so(run, tiny_records):
-    keys = "configs/ravdess/study.yaml", f"data.records={tiny_records}", "data.noise=n"
+    keys = "configs/ravdess/study.yaml", f"data.records={tiny_records}", "data.noise=."
     assert "needs data.transfer=RECORDS" in run("study", *keys, "--out", "o", "--dry-run")[1]
     assert "cmgan needs data.transfer" in run("study", *keys, "--out", "o", "--only", "cmgan")[2]
 

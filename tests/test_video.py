@@ -186,6 +186,22 @@ def test_real_videos_have_a_face_and_lips_throughout(real_data, tmp_path):
     assert change[40:80, 36:76].mean() > 1.5 * change[:20].mean()
 
 
+def test_one_who_comes_in_later_is_counted_and_never_takes_over(tmp_path, detector, talkers):
+    first, second = (np.array(x) for x in talkers)
+    scenes = [(first, 0 * second), (first, second), (0 * first, second), (0 * first, second)]
+    pictures = [x for pair in scenes for x in np.concatenate(pair, axis=2)]
+    found, crowd = faces_in(write_video(tmp_path / "a.mp4", pictures), detector)
+    assert (crowd, found.any(axis=(1, 2, 3)).tolist()) == (2, [True] * 10 + [False] * 10)
+
+
+@pytest.mark.parametrize("start", [0.2, 1.0, 1.4, 2.4])
+def test_a_span_of_an_mpeg_file_starts_at_its_own_frame(real_data, start):
+    path, first = real_data / "samples/bbaf2n.mpg", round(25 * start)
+    with open_video(Footage(path, start, start + 0.2)) as video:
+        pictures = [picture for picture, *_ in video.pictures([25])]
+    np.testing.assert_array_equal(pictures, read_pictures(path)[first : first + 5])
+
+
 def test_an_unknown_way_to_get_faces_is_refused():
     with pytest.raises(InputError, match="Did you mean 'crops'"):
         make_cropper("crop")

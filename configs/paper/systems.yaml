@@ -1,6 +1,8 @@
 # Every system of the cocktail-party paper's Tables 1 and 2, at full size. A study adds its `rows`.
 # Needs data.records=RECORDS and data.noise=FOLDER. data.transfer=RECORDS adds the MSP-FACE columns,
 # and stages.published_cmgan.given=FILE the rows that start from CMGAN's checkpoint.
+notes:
+  - The multi-channel front-end is told the talker's direction. The single-channel baselines are not.
 rooms:
   array: linear15
   count: 6000

@@ -1,12 +1,17 @@
 # Every row of the paper's tables and three more, on RAVDESS's mixtures, at a size for two CPU cores.
 # Needs data.records=RAVDESS_RECORDS and data.noise=FOLDER. The CMGAN rows and the transfer columns
-# also need data.transfer=CREMA_D_RECORDS. docs/studies.md names each stand-in.
+# also need data.transfer=CREMA_D_RECORDS.
 base: ../paper/systems.yaml
 rows:
   [raw, mcse, mvdr, wpe, wavlm, wavlm_se, cmgan, cmgan_tuned, estimated, clean, video,
    raw_early, mcse_early, mvdr_early, wpe_early,
    wavlm_early, wavlm_se_early, cmgan_early, cmgan_tuned_early,
    raw_late, mcse_late, mvdr_late, wpe_late]
+notes:
+  - The multi-channel front-end is told the talker's direction. The single-channel baselines are not.
+  - Three layers of wav2vec 2.0 stand in for HuBERT and for WavLM, a frozen DINOv2 for the ViT, linear
+    heads for the BiLSTMs, and CREMA-D for MSP-FACE. The front-end and CMGAN are small, and every
+    stage is trained for a few hundred steps at most. The ablations switch off one stage of the one front-end.
 data:
   trim: true
 rooms:
@@ -36,6 +41,7 @@ stages:
     like: back_end
     model: {freeze: encoder}
     hearing: {fresh: false, denoising: 0, quality: false}
+    data: {crop_seconds: 8, buckets: 4}
     train: {batch_size: 32, learning_rate: 0.009}
   front_end:
     recipe: configs/front_end_small.yaml

@@ -51,6 +51,8 @@ def enhance(
     enhancer = Enhancer.of(
         array, direction, stages, model, tell=notify, cropper=options.cropper(faces, detector)
     )
+    if video and not enhancer.reads_lips:
+        notify("This enhancer reads no lips, so --video changes nothing.")
     if live is None:
         recordings = options.recordings(files, channels, per_microphone, video)
         results = enhance_recordings(recordings, out or Path(), enhancer)

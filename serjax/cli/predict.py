@@ -82,6 +82,8 @@ def predict(
         if not recordings:
             raise InputError(f"{model or 'the shipped recogniser'}: reads no words; name a file")
         notify("This model reads no words, so --text changes nothing.")
+    if video and (live or not (front_end.reads_lips or "video" in recognizer.modalities)):
+        notify("No model here reads faces or lips, so --video changes nothing.")
     if live:
         with contextlib.suppress(BrokenPipeError):
             for moment in recognizer.follow(live, front_end):

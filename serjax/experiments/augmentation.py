@@ -62,6 +62,7 @@ class Augmentation:
             to_plain(rooms),
             to_plain(config.mixing),
             config.augment.enhanced,
+            self.stages.noise.digest,
         ]
 
         def features(some: Examples, name: object, sounds: Iterator[Entry]) -> Clips:

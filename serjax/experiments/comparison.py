@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from serjax.core.errors import InputError, name_some
+from serjax.core.files import read_json
 from serjax.metrics.classification import accuracy_scores, paired_tests
-from serjax.runs.layout import PREDICTIONS_FILE
+from serjax.runs.layout import METRICS_FILE, PREDICTIONS_FILE
 
 _COLUMNS = ("path", "speaker", "fold", "label", "predicted")
 
@@ -19,6 +20,7 @@ class Predictions(NamedTuple):
     run: Path
     examples: list[tuple[str, str, str]]  # sorted: each one's path, speaker and label
     predicted: list[str]
+    mixtures: str | None  # a digest of how they were mixed
 
 
 def read_predictions(run: Path) -> Predictions:
@@ -30,8 +32,11 @@ def read_predictions(run: Path) -> Predictions:
         header, *rows = [row[: len(_COLUMNS)] for row in csv.reader(file)] or [[]]
     if tuple(header) != _COLUMNS or not rows or any(len(row) < len(_COLUMNS) for row in rows):
         raise InputError(f"{path}: is not as serjax wrote it; `serjax train` writes it again")
+    mixtures = (
+        read_json(run / METRICS_FILE).get("mixtures") if (run / METRICS_FILE).exists() else None
+    )
     rows.sort(key=lambda row: (row[0], row[1], row[3]))  # stable, as spans of a file share a path
-    return Predictions(run, [(x[0], x[1], x[3]) for x in rows], [x[4] for x in rows])
+    return Predictions(run, [(x[0], x[1], x[3]) for x in rows], [x[4] for x in rows], mixtures)
 
 
 def compare_pair(baseline: Predictions, other: Predictions) -> dict[str, Any]:
@@ -42,6 +47,11 @@ def compare_pair(baseline: Predictions, other: Predictions) -> dict[str, Any]:
         raise InputError(
             f"{baseline.run} and {other.run} were tested on different examples "
             f"({first.total()} and {second.total()}). Only one has {name_some(odd, 2)}"
+        )
+    if len({baseline.mixtures, other.mixtures} - {None}) > 1:
+        raise InputError(
+            f"{baseline.run} and {other.run} were tested on different examples: the same clips, "
+            "but mixed with other rooms, noise or settings"
         )
     _, speakers, labels = zip(*baseline.examples, strict=True)
     named = np.array([labels, baseline.predicted, other.predicted])

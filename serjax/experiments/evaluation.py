@@ -30,7 +30,7 @@ from serjax.experiments.splits import (
     merged_labels,
     select_all,
 )
-from serjax.experiments.stages import enhancer_stages
+from serjax.experiments.stages import Stages, enhancer_stages
 from serjax.inference.loading import load_enhancer, load_system
 from serjax.models.emotion import TEXT
 from serjax.parallel.devices import replicate
@@ -83,7 +83,7 @@ def evaluate(folder: Path, records_folder: Path | None = None) -> tuple[dict[str
     missing = [name for name in tests if name not in finished] if own else []
     # The final fit has heard all the noise, so only folds are tested on mixtures.
     if isinstance(config, Config):
-        records = records.repeated(config.mixtures)
+        records = records.repeated(config.mixtures * (records.channels == 1))
         selection = _with_shared_labels(records, description["labels"], config)
         assigned = assign(selection, [] if config.mixtures else [FINAL])
         return _recognise(run, config, selection, assigned, out, missing), out
@@ -112,12 +112,16 @@ def _recognise(
 ) -> dict[str, Any]:
     records, labels, scorer, parts = selection.records, run.description()["labels"], None, []
     cache, front_ends = cache_folder(config, run), FrontEnds(config, selection, run)
-    hearing = Hearing.of(config, records, cache, len(run.description()["identity"]["folds"]))
+    hearing = Hearing.of(
+        config, records, cache, len(run.description()["identity"]["folds"]), as_recorded=True
+    )
+    if hearing.stages:
+        _require_unchanged(run, hearing.stages)
     for test in assigned:
         system = load_system(run.folder / test.model)
         scorer = scorer or Scorer(system.blueprint.module(), config.train.micro_batch_size)
         front_end = front_ends.kept_with(run.folder / test.model)
-        heard = {"test": test.examples if config.mixtures else selection.examples}
+        heard = {"test": test.examples if hearing.stages else selection.examples}
         audio = functools.partial(hearing.features, system, front_end, test.number, heard)
         inputs = Inputs.of(system, selection, cache, audio)
         scores = scorer(replicate(system.trained), inputs, test.examples)
@@ -130,6 +134,7 @@ def _recognise(
         missing,
         config.modalities,
         **front_ends.notes(),
+        **hearing.notes(),
         left_out=dict(collections.Counter(name for name in names if name not in labels)),
         unused_labels=[label for label in labels if label not in selection.labels],
     )
@@ -148,15 +153,19 @@ def _enhance(
 ) -> Iterator[Scored]:
     stages, stage_of = enhancer_stages(config, records, cache_folder(config, run), folds)
     scorer = None
-    for name, fact in stages.identity().items():
-        if fact != run.description()["identity"].get(name):
-            raise InputError(f"{run.folder}: {name} has changed since it was trained")
+    _require_unchanged(run, stages)
     for test in assigned:
         enhancer = load_enhancer(run.folder / test.model)
         task = enhancer_task(enhancer.blueprint, config)
         scorer = scorer or MixtureScorer(task, config.train.micro_batch_size, config.data.buckets)
         stage = stage_of(test.number, "test", test.examples)
         yield test.scored(scorer.test(replicate(enhancer.variables), stage, test.examples))
+
+
+def _require_unchanged(run: Run, stages: Stages) -> None:
+    for name, fact in stages.identity().items():
+        if fact != run.description()["identity"].get(name):
+            raise InputError(f"{run.folder}: {name} has changed since it was trained")
 
 
 def _assign(run: Run, models: list[str], selection: Selection) -> Assigned:

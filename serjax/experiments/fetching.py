@@ -6,7 +6,14 @@ from typing import Any
 
 from serjax.core.config import read_values
 from serjax.core.shipped import find_config
-from serjax.experiments.config import Config, EnhancementConfig, config_kind, load_training_config
+from serjax.experiments.config import (
+    Config,
+    EnhancementConfig,
+    PretrainingConfig,
+    config_kind,
+    load_training_config,
+)
+from serjax.experiments.study.plan import Study
 from serjax.inference.loading import SHIPPED_RECOGNIZER, load_system
 from serjax.runs.layout import MODEL_FILE
 from serjax.runs.models import describe_model, find_model
@@ -28,12 +35,20 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
             load_detector()
             return [*_for_model(folder), YUNET]
         return _for_model(folder)
-    kind = config_kind(read_values(find_config(path), overrides))
+    values, unused = read_values(find_config(path), overrides), ["data.records=unused"]
+    unused += ["data.noise=unused"] * (config_kind(values) is not PretrainingConfig)
+    if "stages" in values:
+        study = Study(path, [*unused, *overrides], Path())
+        configs = [stage.config for stage in study.stages_for() if stage.config]
+    else:
+        configs = [load_training_config(path, [*unused, *overrides])]
+    return list(dict.fromkeys(name for config in configs for name in _for_config(config)))
+
+
+def _for_config(config: Any) -> list[str]:
+    kind, ready = type(config), []
     if kind is EnhancementConfig:
         return []
-    unused = ["data.records=unused", *["data.noise=unused"] * (kind is Config)]
-    config: Any = load_training_config(path, [*unused, *overrides])
-    ready = []
     earlier = _earlier_model(config.init)
     if earlier and describe_model(earlier)["blueprint"].get("encoder"):
         ready += _for_model(earlier)
@@ -47,7 +62,7 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
     if kind is Config and config.video.encoder:
         load_vit(config.video.encoder)
         ready.append(config.video.encoder)
-    return list(dict.fromkeys(ready))
+    return ready
 
 
 def _earlier_model(init: str | None) -> Path | None:

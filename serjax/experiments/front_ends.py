@@ -14,7 +14,7 @@ from serjax.experiments.heard import Heard, familiar_speakers, read_heard
 from serjax.experiments.splits import Fold, Selection
 from serjax.experiments.starts import Origins
 from serjax.inference.front_end import FrontEnd
-from serjax.inference.loading import SHIPPED_ENHANCER, load_enhancer, shipped_enhancer
+from serjax.inference.loading import SHIPPED_ENHANCER, load_enhancer
 from serjax.records.index import Records, open_records
 from serjax.rooms.bank import bank_array
 from serjax.runs.folder import Run
@@ -51,10 +51,9 @@ class FrontEnds:
         is_array = self._records.channels > 1
         return {"front_end": ",".join(self._default or ["shipped"])} if is_array else {}
 
-    def identity(self) -> dict[str, Any]:
-        by_default = self._config.frontend is None and self._records.channels > 1
-        uses_network = self._config.frontend == "shipped" or (by_default and not self._default)
-        return {_DIGEST: digest(shipped_enhancer().variables)} if uses_network else {}
+    def identity(self, fold: Fold) -> dict[str, Any]:
+        model = self.of(fold)[0].model
+        return {_DIGEST: digest(model.variables)} if model else {}
 
     def _load_afresh(self, model: Path | None) -> tuple[FrontEnd, Heard]:
         config, records = self._config, self._records

@@ -1,6 +1,8 @@
 """The sound that a recogniser is trained and tested on: the records' own, or fixed mixtures."""
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -33,8 +35,11 @@ class Hearing:
     stages: Stages | None  # if it hears mixtures
 
     @classmethod
-    def of(cls, config: Config, records: Records, cache: Path, folds: int) -> "Hearing":
-        if not config.mixtures:
+    def of(
+        cls, config: Config, records: Records, cache: Path, folds: int, as_recorded: bool = False
+    ) -> "Hearing":
+        """`as_recorded` takes an array's records as they are, though the config mixes."""
+        if not config.mixtures or (records.channels > 1 and as_recorded):
             return cls(config, records, cache, None)
         noise = load_noise(Path(str(config.data.noise)).expanduser())
         stages = Stages(records, noise, config.rooms, cache, folds, trim=config.data.trim)
@@ -62,6 +67,19 @@ class Hearing:
         """What a front-end should make of the test mixtures."""
         return self._mixed(lambda x: np.asarray(x.target), "target", False, fold, "test", examples)
 
+    def notes(self) -> dict[str, str]:
+        """What `compare` needs to tell whether two runs met the same mixtures."""
+        if self.stages is None:
+            return {}
+        facts = json.dumps([*self._scene(), self.stages.folds], sort_keys=True)
+        return {"mixtures": hashlib.sha256(facts.encode()).hexdigest()[:16]}
+
+    def _scene(self) -> list[object]:
+        assert self.stages is not None
+        config = self.config
+        rooms = to_plain(dataclasses.replace(config.rooms, array="", measured=None))
+        return [self.stages.identity(), rooms, to_plain(config.mixing), config.data.trim]
+
     def _mixed(
         self,
         hear: Callable[[Mixture], np.ndarray],
@@ -84,8 +102,8 @@ class Hearing:
                     yield place, next(heard) if is_spoken else np.zeros(0)
                     advance(1)
 
-        rooms = to_plain(dataclasses.replace(config.rooms, array="", measured=None))
-        settings = [name, stages.identity(), rooms, to_plain(config.mixing), config.data.trim]
+        settings = [name, *self._scene()]
+        settings += [stages.noise.digest]
         settings += [fold, stages.folds, part, self.records.copies]
         settings += (
             [self.records.reels["lips"].fingerprint]

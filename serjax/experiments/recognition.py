@@ -106,7 +106,11 @@ class RecognitionJob(Job):
             )
 
     def describe(self, resolved: dict[str, Any], identity: dict[str, Any]) -> None:
-        identity |= self._start_identity() | self.front_ends.identity()
+        known = self.run.description()["identity"] if (self.run.folder / RUN_FILE).exists() else {}
+        # A job on another fold may find that the runs which it builds on lack fold 1.
+        identity |= {name: fact for name, fact in known.items() if name.endswith("digest")}
+        if self._can_start(first := self.folds[0]):
+            identity |= self.starts.of(first).identity() | self.front_ends.identity(first)
         del identity["text"]["vectors"]
         if self.config.video.encoder:
             identity["the faces' fingerprint"] = self.selection.records.reels["faces"].fingerprint
@@ -190,7 +194,7 @@ class RecognitionJob(Job):
         return before
 
     def report(self, scored: Sequence[Scored], missing: Sequence[str]) -> dict[str, Any]:
-        notes, folder = self.front_ends.notes(), self.run.folder
+        notes, folder = self.front_ends.notes() | self.hearing.notes(), self.run.folder
         if self.config.hearing.quality:
             files = [folder / fold_name(int(part.fold)) / QUALITY_FILE for part in scored]
             notes["quality"] = mean_quality(files)
@@ -206,16 +210,13 @@ class RecognitionJob(Job):
         )
         return Inputs.of(system, self.selection, self.cache, audio)
 
-    def _start_identity(self) -> dict[str, Any]:
-        """Fold 1's. If the run that it starts from lacks that fold, what is already known."""
+    def _can_start(self, fold: Fold) -> bool:
         try:
-            self.starts.origins.of(self.folds[0])
+            self.starts.origins.of(fold)
+            self.front_ends.of(fold)
         except InputError:
-            known = (
-                self.run.description()["identity"] if (self.run.folder / RUN_FILE).exists() else {}
-            )
-            return {name: fact for name, fact in known.items() if name.endswith("digest")}
-        return self.starts.of(self.folds[0]).identity()
+            return False
+        return True
 
     def _crop_steps(self, system: System) -> int:
         """`data.crop_seconds` in the steps of whatever the frozen stage yields."""

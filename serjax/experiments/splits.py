@@ -162,11 +162,12 @@ def make_folds(selection: Selection, config: FoldsConfig) -> list[Fold]:
     ]
 
 
-def fold_count(config: BaseConfig) -> int:
+def tested_speakers(config: BaseConfig) -> list[list[str]]:
+    """Each fold's."""
     records = open_records(Path(config.data.records).expanduser())
     data = config.data
     selection = select(records, data) if isinstance(data, DataConfig) else select_all(records)
-    return len(make_folds(selection, data))
+    return [selection.speakers(fold.test) for fold in make_folds(selection, data)]
 
 
 def thinned(fold: Fold, selection: Selection, share: float) -> Fold:

@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+from flax import traverse_util
 
 from serjax.core.errors import InputError, name_some
 from serjax.core.progress import notify
@@ -128,9 +131,10 @@ class Starts:
                 notify(f"{model}: read other word vectors, so the GCN starts afresh")
                 lexicon, kept = self._lexicon, [part for part in kept if part.endswith("head")]
         variables: Variables = blueprint.initialise(earlier.encoder, config.seed, lexicon, vit)
-        for collection in ("params", "statistics"):
-            found = before.variables.get(collection, {}) if before else {}
-            variables.get(collection, {}).update({x: found[x] for x in kept if x in found})
+        if before and kept:
+            more = dataclasses.replace(blueprint, labels=(*blueprint.labels, ""))
+            wider = jax.eval_shape(lambda: more.initialise(earlier.encoder, 0, lexicon))
+            variables = _carried_over(before, blueprint.labels, kept, variables, wider)
         return Start(System.part(blueprint, variables), earlier.heard)
 
     def _sight(self, before: System | None) -> tuple[Sight | None, Params | None]:
@@ -169,7 +173,7 @@ class Starts:
 
 
 def _parts_in_common(before: Blueprint, now: Blueprint) -> list[str]:
-    """Those whose weights carry over: they have the same labels and settings, dropout apart."""
+    """Those whose weights carry over: they have the same settings, dropout apart."""
 
     def shapes(blueprint: Blueprint) -> dict[str, dict[str, Any]]:
         ignored = ("dropout", "word_dropout", "modality_dropout", "transcriber", "freeze")
@@ -186,5 +190,22 @@ def _parts_in_common(before: Blueprint, now: Blueprint) -> list[str]:
         }
 
     old, new = shapes(before), shapes(now)
-    same = [part for part in new if old.get(part) == new[part] and (part != "fusion" or old == new)]
-    return same if before.labels == now.labels else []
+    return [part for part in new if old.get(part) == new[part] and (part != "fusion" or old == new)]
+
+
+def _carried_over(
+    before: System, labels: Sequence[str], parts: list[str], fresh: Variables, wider: Variables
+) -> Variables:
+    """Output layers keep their shared labels' columns. They are what grows in a `wider` model."""
+    old, new, grown = map(traverse_util.flatten_dict, (before.variables, fresh, wider))
+    shared = [label for label in labels if label in before.blueprint.labels]
+    here, there = ([names.index(x) for x in shared] for names in (labels, before.blueprint.labels))
+    for path in old.keys() & new.keys():
+        if path[0] not in ("params", "statistics") or path[1] not in parts:
+            continue
+        if grown[path].shape == new[path].shape:
+            new[path] = old[path]
+        else:
+            new[path] = np.array(new[path])
+            new[path][..., here] = np.asarray(old[path])[..., there]
+    return traverse_util.unflatten_dict(new)

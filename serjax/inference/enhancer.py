@@ -107,6 +107,10 @@ class Enhancer:
             cropper,
         )
 
+    @property
+    def reads_lips(self) -> bool:
+        return isinstance(self.method, TrainedEnhancer) and self.method.reads_lips
+
     def __call__(self, stream: Stream) -> Iterator[Mono]:
         return self.follow(stream)[0]
 
@@ -127,6 +131,8 @@ class Enhancer:
             if stream.live:
                 self.tell(f"{stream.name}: listening" + f" to {listener.describe()}" * chooses)
             yield from drive(stream.blocks, pieces.cutting, pieces.plan)
+            if lips and not lips.any_found and isinstance(method, TrainedEnhancer):
+                self._without_lips(stream, method)
             if chooses and listener.consulted and not stream.live:
                 self.tell(f"{stream.name}: listened to {listener.describe()}")
 
@@ -137,15 +143,19 @@ class Enhancer:
             return None
         from serjax.inference.watching import lips_of  # which imports OpenCV
 
-        lips = lips_of(stream.video, self.cropper) if stream.video else stream.lips
-        if not (lips and lips.lasts(0)):
-            if method.needs_lips:
-                raise InputError(
-                    f"{stream.name}: this model listens to whose lips it sees; give it --video, "
-                    "of 12 frames a second or more"
-                )
-            self.tell(f"{stream.name}: has no lips to read, so the model goes by direction alone")
-        return lips
+        if stream.video:
+            return lips_of(stream.video, self.cropper, method.needs_lips, self.tell)
+        if stream.lips is None:
+            self._without_lips(stream, method)
+        return stream.lips
+
+    def _without_lips(self, stream: Stream, model: TrainedEnhancer) -> None:
+        if model.needs_lips:
+            raise InputError(
+                f"{stream.name}: this model listens to whose lips it sees; give it --video, of a "
+                "face at 12 frames a second or more"
+            )
+        self.tell(f"{stream.name}: has no lips to read, so the model goes by direction alone")
 
     def _microphones(self, stream: Stream) -> Stream:
         if tracks := microphone_tracks(self.array, stream.channels):

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 Scores = dict[str, float]  # each label's probability
 
-NO_SPEECH = "no speech"
+NO_SPEECH, NO_FACE = "no speech", "no face"
 _NO_SOUND = np.zeros(0, np.float32)
 _PAUSE_POWER = 1e-3  # 30 dB under the loudest piece
 
@@ -232,7 +232,8 @@ class Recognizer:
     def _named(self, pieces: Sequence[_Piece], given: str | None) -> Prediction:
         """The mean over the pieces that are no pause between louder ones."""
         if not pieces:
-            return Prediction(NO_SPEECH, {})
+            missing = self.modalities if VIDEO in self.modalities else ()
+            return Prediction(NO_FACE if missing == (VIDEO,) else NO_SPEECH, {}, missing=missing)
         least = _PAUSE_POWER * max(piece.power for piece in pieces)
         pieces = [piece for piece in pieces if piece.power >= least]
         sums = np.sum([piece.scores.result() for piece in pieces], axis=0, dtype=np.float64)
@@ -255,7 +256,7 @@ class Recognizer:
 def _spans(
     sounds: Iterable[Audio], frames: Frames | None
 ) -> Iterator[tuple[Audio, list[np.ndarray]]]:
-    """Each piece with its frames. The last takes those that outlast the sound too."""
+    """Each piece with its frames. The last takes any that outlast the sound, up to 16 s."""
     start = 0
     for sound, following in itertools.pairwise(itertools.chain(sounds, [_NO_SOUND])):
         end = start + (len(sound) if len(following) else PIECE_SAMPLES)

@@ -12,7 +12,7 @@ import numpy as np
 from serjax.core.audio import SAMPLE_RATE
 from serjax.core.errors import InputError
 from serjax.core.pictures import FACE_SHAPE, LIP_RATE, LIP_SHAPE
-from serjax.media.crops import Cropper, NoDetectorError, decoded
+from serjax.media.crops import Cropper, Tally, decoded
 from serjax.media.frames import Frames
 from serjax.media.recording import Stream
 from serjax.media.video import Footage
@@ -40,14 +40,8 @@ class Watcher:
             if needed:
                 raise InputError(f"{stream.name}: has no video, and this model reads only faces")
             return stream, None
-        frames = Frames(self._features(stream.video, tell), self._sight.rate)
-        try:
-            frames.lasts(0)
-        except NoDetectorError as error:
-            if needed:
-                raise InputError(f"{stream.video}: its faces cannot be found: {error}") from error
-            tell(f"{stream.video}: its faces are not used: {error}")
-            return stream, None
+        crops = _crops(self._cropper, stream.video, self._sight.rate, needed, tell)
+        frames = Frames(self._features(crops), self._sight.rate)
         return _silence(frames, stream.name) if needed else stream, frames
 
     def summary(self, frames: Sequence[np.ndarray]) -> np.ndarray:
@@ -58,17 +52,14 @@ class Watcher:
         padded[0, : len(kept)] = kept
         return np.asarray(self._summarise(padded))[0]
 
-    def _features(self, path: Path, tell: Callable[[str], None]) -> Iterator[np.ndarray]:
-        size, crowd = batch_frames() // 2, 0
-        crops = self._cropper(Footage(path), self._sight.rate, lips=False)
-        for batch in itertools.batched(crops, size):
-            if crowd < 2 <= (crowd := batch[-1].crowd):
-                tell(f"{path}: shows {crowd} faces, so the largest is followed")
-            if not any(crop.jpeg for crop in batch):
+    def _features(self, jpegs: Iterator[bytes]) -> Iterator[np.ndarray]:
+        size = batch_frames() // 2
+        for batch in itertools.batched(jpegs, size):
+            if not any(batch):
                 yield from [np.zeros(self._frame.shape[1:], self._frame.dtype)] * len(batch)
                 continue
-            jpegs = [crop.jpeg for crop in batch] + [b""] * (size - len(batch))
-            pictures = np.stack([decoded(jpeg, FACE_SHAPE) for jpeg in jpegs])
+            filled = [*batch, *[b""] * (size - len(batch))]
+            pictures = np.stack([decoded(jpeg, FACE_SHAPE) for jpeg in filled])
             yield from np.asarray(self._see(pictures))[: len(batch)]
 
     @functools.cached_property
@@ -76,9 +67,30 @@ class Watcher:
         return jax.eval_shape(self._see, np.zeros((1, *FACE_SHAPE), np.uint8))
 
 
-def lips_of(path: Path, cropper: Cropper | None) -> Frames:
-    crops = (cropper or make_cropper())(Footage(path), face_rate=0, lips=True)
-    return Frames((decoded(crop.jpeg, LIP_SHAPE) for crop in crops), LIP_RATE)
+def lips_of(
+    path: Path, cropper: Cropper | None, needed: bool, tell: Callable[[str], None]
+) -> Frames:
+    jpegs = _crops(cropper or make_cropper(), path, 0, needed, tell)
+    return Frames((decoded(jpeg, LIP_SHAPE) for jpeg in jpegs), LIP_RATE)
+
+
+def _crops(
+    cropper: Cropper, path: Path, face_rate: float, needed: bool, tell: Callable[[str], None]
+) -> Iterator[bytes]:
+    """The faces, or at a rate of zero the lips. Unless they are `needed`, a fault only ends them."""
+    tally = Tally()
+    try:
+        for crop in cropper(Footage(path), face_rate, lips=not face_rate):
+            tally.add(crop)
+            yield crop.jpeg
+    except InputError as error:
+        cause = str(error).removeprefix(f"{path}: ")
+        if needed:
+            raise InputError(f"{path}: {cause}") from error
+        tell(f"{path}: its pictures are not used{' to the end' * bool(tally.frames)}: {cause}")
+    else:
+        if tally.frames and (remark := tally.remark()):
+            tell(f"{path}: {remark}")
 
 
 def _silence(frames: Frames, name: str) -> Stream:

@@ -22,7 +22,10 @@ SOUND_SUFFIXES = frozenset(
     {".wav", ".flac", ".aif", ".aiff", ".au", ".caf", ".rf64", ".sph", ".w64"}
     | {".aac", ".amr", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wma"}
 )
-VIDEO_SUFFIXES = frozenset({".avi", ".flv", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    {".avi", ".flv", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"}
+    | {".3gp", ".m2ts", ".m4v", ".mts", ".ogv", ".wmv"}
+)
 AUDIO_SUFFIXES = SOUND_SUFFIXES | VIDEO_SUFFIXES
 
 _READ_SAMPLES = 1 << 18

@@ -22,10 +22,6 @@ _QUALITY = 92
 _SMALL_FACE, _SMALL_STEP = 160, 8  # pixels: which faces are upscaled, and from which sizes
 
 
-class NoDetectorError(InputError):
-    """The video is not ready-cropped, and nothing can find its faces."""
-
-
 class Crop(NamedTuple):
     kind: Literal["faces", "lips"]
     jpeg: bytes
@@ -55,11 +51,11 @@ class Cropper:
 
     def _tracker(self, footage: Footage, height: int, width: int) -> Tracker | None:
         if self.mode == "none":
-            raise NoDetectorError("--faces is none")
+            raise InputError("--faces is none")
         if self.mode == "crops" or (self.mode == "auto" and height == width <= _LARGEST_CROP):
             return None
         if self.detector is None:
-            raise NoDetectorError(
+            raise InputError(
                 f"{footage.path}: is not a ready face crop; add --faces detect, or --detector"
             )
         return Tracker(self.detector())
@@ -70,6 +66,31 @@ class Cropper:
             picture = self.upscale(square.cut(picture, pixels))
             square = Square.around(picture)
         return square.cut(picture, FACE_PIXELS)
+
+
+@dataclasses.dataclass
+class Tally:
+    """What a user should know of a video's crops."""
+
+    frames: int = 0
+    found: int = 0
+    crowd: int = 0
+
+    def add(self, crop: Crop) -> None:
+        self.frames, self.found, self.crowd = (
+            self.frames + 1,
+            self.found + bool(crop.jpeg),
+            crop.crowd,
+        )
+
+    def remark(self) -> str:
+        if not self.found:
+            return "shows no face"
+        remarks = ["shows several faces, so the first large one was followed"] * (self.crowd > 1)
+        remarks += ["has no face to follow in over half of its frames"] * (
+            2 * self.found < self.frames
+        )
+        return ", and ".join(remarks)
 
 
 def decoded(jpeg: bytes, shape: tuple[int, ...]) -> Picture:

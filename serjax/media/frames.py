@@ -12,6 +12,7 @@ class Frames:
         self._source, self.rate = source, rate
         self._held: list[np.ndarray] = []
         self._first = 0
+        self.any_found = False  # among those read so far
 
     def lasts(self, seconds: float) -> bool:
         """Whether some frame comes at or after this time."""
@@ -33,5 +34,7 @@ class Frames:
         return max(math.ceil(seconds * self.rate - 1e-6), 0)
 
     def _reach(self, count: int) -> bool:
-        self._held += itertools.islice(self._source, max(count - self._first - len(self._held), 0))
+        new = list(itertools.islice(self._source, max(count - self._first - len(self._held), 0)))
+        self._held += new
+        self.any_found = self.any_found or any(map(np.any, new))
         return self._first + len(self._held) >= count

@@ -14,7 +14,8 @@ from serjax.media.alignment import Landmarks, Square
 
 _LEAST_SCORE = 0.75
 _SEARCH_PIXELS = (320, 640)  # YuNet knows faces of 10 to 300 pixels
-_SEARCH_SECONDS = 0.3  # between two searches of the whole picture
+# Between two searches of the whole picture: for a lost face, and else to count who has come in.
+_SEARCH_SECONDS, _COUNT_SECONDS = 0.3, 1.0
 _WINDOW_PIXELS, _WINDOW_SIDES = 128, 1.7  # around the last place
 _NEAR_SIDES = 1.0
 _PATIENCE_SECONDS = 1.0  # after which a lone face that was lost may turn up anywhere
@@ -65,9 +66,11 @@ class Tracker:
     def __call__(self, picture: Picture, time: float) -> Square | None:
         last = self._square
         found = _nearest(self._around(last, picture), last) if last else None
-        if not found and time >= self._searched + _SEARCH_SECONDS:
+        is_due = time >= self._searched + (_COUNT_SECONDS if found else _SEARCH_SECONDS)
+        if is_due:
             self._searched, faces = time, self._search(picture)
             self.most_faces = max(self.most_faces, len(faces))
+        if is_due and not found:
             found = _nearest(faces, last) if last else None
             is_free = not last or (self.most_faces == 1 and time > self._seen + _PATIENCE_SECONDS)
             if not found and is_free:

@@ -22,6 +22,7 @@ WHOLE = (0.0, 0.0, 1.0, 1.0)
 _MOST_PIXELS = 8192  # along either side
 _ROUNDING_SECONDS = 0.01  # containers store times in milliseconds, or coarser
 _LONGEST_STILL_SECONDS = 600  # a longer gap is a damaged time stamp
+_SEEK_LEAD_SECONDS = 1
 _END_TOLERANCE_SECONDS = 0.5
 
 
@@ -72,10 +73,7 @@ class VideoReader:
     def _showings(self) -> Iterator[tuple["av.VideoFrame", float, float]]:
         """Each frame, and the times between which it is on show."""
         stream, path = self._stream, self._footage.path
-        if self._footage.start:
-            with naming_errors(path):
-                self._container.seek(int(self._zero / stream.time_base), stream=stream)
-            self._frames = self._decode()
+        self._seek(_SEEK_LEAD_SECONDS)
         shown, since = None, 0.0
         for frame in self._frames:
             time = (
@@ -91,6 +89,19 @@ class VideoReader:
             if since + last + self._zero < self._declared_seconds() - _END_TOLERANCE_SECONDS:
                 raise InputError(f"{path}: is truncated")
             yield shown, since, since + min(last, _LONGEST_STILL_SECONDS)
+
+    def _seek(self, lead: float) -> None:
+        """To a frame before the start. MPEG and AVI land late, so it aims early, then earlier."""
+        start, stream = self._footage.start or 0, self._stream
+        if lead == _SEEK_LEAD_SECONDS and start <= lead:
+            return
+        with naming_errors(self._footage.path):
+            self._container.seek(int(max(self._zero - lead, 0) / stream.time_base), stream=stream)
+        frames = self._decode()
+        landed = list(itertools.islice(frames, 1))
+        self._frames = itertools.chain(landed, frames)
+        if lead < start and not (landed and (landed[0].time or 0) <= self._zero):
+            self._seek(4 * lead)
 
     def _declared_seconds(self) -> float:
         """Only MP4 states it. Elsewhere FFmpeg estimates, so 0."""

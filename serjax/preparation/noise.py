@@ -1,6 +1,7 @@
 """A folder of noise clips, and which of them each part of a fold may hear."""
 
 import dataclasses
+import functools
 import hashlib
 import re
 from pathlib import Path
@@ -31,6 +32,13 @@ class Noise:
     sounds: list[Sound]
     recordings: Int[np.ndarray, " sounds"]  # numbered from 0, in an order that looks random
     fingerprint: str
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Of the samples, for caches. The fingerprint holds on any machine, but sees only names."""
+        return hashlib.sha256(
+            b"".join(hashlib.sha256(x.data).digest() for x in self.sounds)
+        ).hexdigest()
 
     def parts(self, fold: int, folds: int) -> dict[str, list[Sound]]:
         """The sounds of `train`, `validation` and `test`. No recording is in two of them."""

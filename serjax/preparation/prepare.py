@@ -18,7 +18,7 @@ from serjax.preparation.destination import replacing, require_replaceable
 from serjax.preparation.faces import FaceReader
 from serjax.preparation.summary import Copies, Summary, describe_skips
 from serjax.records.index import open_records
-from serjax.records.schema import SKIPS_FILE
+from serjax.records.schema import REMARKS_FILE, SKIPS_FILE
 from serjax.records.writer import RecordsWriter
 
 
@@ -71,6 +71,8 @@ def prepare(
         if len(conflicting) == len(written):
             raise _nothing_usable(kind, source, skips)
         write_json(folder / SKIPS_FILE, [dataclasses.asdict(skip) for skip in skips])
+        if remarks:
+            write_json(folder / REMARKS_FILE, [dataclasses.asdict(each) for each in remarks])
         writer.finish(without=conflicting)
     return Summary(open_records(out), source, skips, duplicates, remarks)
 

@@ -9,7 +9,7 @@ from serjax.core.audio import SAMPLE_RATE
 from serjax.core.errors import name_some
 from serjax.corpora.listing import Skip
 from serjax.records.index import Records
-from serjax.records.schema import SKIPS_FILE
+from serjax.records.schema import REMARKS_FILE, SKIPS_FILE
 
 _NAMES_SHOWN = 6
 _REASONS_SHOWN = 12
@@ -62,7 +62,8 @@ class Summary:
                 f"second, with a face in {share:.0%} of the frames"
             )
         if self.remarks:
-            lines += ["Kept, with what they have:", describe_skips(self.remarks, self.source)]
+            lines += [f"Kept with what they have, all listed in {records.folder / REMARKS_FILE}"]
+            lines.append(describe_skips(self.remarks, self.source))
         if records.transcribed.any():
             lines.append(f"Transcribed from speech: {records.transcribed.sum()}")
         if records.array is not None:

@@ -14,7 +14,7 @@ from serjax.records.reels import SHAPES, Spool, reel_file
 FORMAT_VERSION = 1
 HEADER_FILE = "records.json"
 INDEX_FILE = "index.json"
-SKIPS_FILE = "skipped.json"
+SKIPS_FILE, REMARKS_FILE = "skipped.json", "remarks.json"
 TFDS_INFO_FILE = "dataset_info.json"
 # TFDS wants a name and a split. Our splits are a column, since training chooses the folds.
 TFDS_NAME, TFDS_SPLIT = "serjax", "train"
@@ -50,7 +50,7 @@ class Example:
 
 
 def is_records_file(name: str) -> bool:
-    named = (HEADER_FILE, INDEX_FILE, SKIPS_FILE, TFDS_INFO_FILE, "features.json")
+    named = (HEADER_FILE, INDEX_FILE, SKIPS_FILE, REMARKS_FILE, TFDS_INFO_FILE, "features.json")
     return name in (*named, *map(reel_file, SHAPES)) or name.startswith(SHARD_PREFIX)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from serjax.core.errors import InputError, look_up
-from serjax.media.crops import Cropper, Mode, NoDetectorError
+from serjax.media.crops import Cropper, Mode
 from serjax.media.tracking import Detector
 from serjax.weights.checkpoint import hub_file
 
@@ -44,7 +44,9 @@ class _FromTheHub:
     def __call__(self) -> Detector:
         with self._lock:
             if isinstance(self._outcome, InputError):
-                raise NoDetectorError(f"{self._outcome}. Name a YuNet file with --detector")
+                raise InputError(
+                    f"name a YuNet file with --detector to find its faces ({self._outcome})"
+                )
             return self._outcome
 
     @functools.cached_property

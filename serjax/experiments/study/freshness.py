@@ -1,13 +1,17 @@
 """Whether a stage's run was made from its present config and data."""
 
+import dataclasses
 import functools
 import hashlib
+import itertools
 import json
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
-from serjax.core.config import to_plain
 from serjax.core.errors import InputError
 from serjax.core.files import write_text
 from serjax.experiments.study.plan import REPLACED, Stage
@@ -15,10 +19,10 @@ from serjax.records.index import open_records
 from serjax.runs.layout import CACHE, EVALUATIONS, RUN_FILE
 
 _MARK_FILE = ".mark"
-_PLACES = (
-    *(("data", "noise"), ("rooms", "array"), ("rooms", "measured"), ("text", "vectors")),
-    *(("video", "encoder"), (None, "encoder"), (None, "init"), (None, "frontend")),
-)
+_PLACES = {
+    *("data.noise", "rooms.array", "rooms.measured", "text.vectors"),
+    *("video.encoder", "encoder", "init", "frontend"),
+}
 _NOT_READ = {CACHE, EVALUATIONS, "checkpoints", "tensorboard"}
 
 
@@ -32,13 +36,13 @@ class Marks:
     def of(self, stage: Stage) -> str:
         if stage.config is None:
             return self._content(stage.about.given or "")
-        facts = to_plain(stage.config) | {key: self.of(x) for key, x in stage.needs.items()}
-        facts["data"]["records"] = self._records(facts["data"]["records"])
-        del facts["data"]["cache"], facts["train"]["final"]
-        for section, key in _PLACES:
-            holder = facts.get(section, {}) if section else facts
-            if holder.get(key) and not (section is None and key in stage.needs):
-                holder[key] = self._content(holder[key])
+        facts: dict[str, Any] = dict(_set_keys(stage.config))
+        facts |= {
+            key: self._content(str(facts[key])) for key in (facts.keys() & _PLACES) - {*stage.needs}
+        }
+        facts |= {key: self.of(needed) for key, needed in stage.needs.items()}
+        facts |= {"data.records": self._records(facts["data.records"]), "task": stage.config.task}
+        facts |= {"data.cache": None, "train.final": None}
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
 
     def is_current(self, stage: Stage) -> bool:
@@ -51,16 +55,33 @@ class Marks:
         with filelock.FileLock(folder.parent / ".lock"):
             if (old := _mark_in(folder)) == mark:
                 return None
+            _require_idle(folder)
             if old and (folder / RUN_FILE).exists():
-                _require_idle(folder)
                 shelf.mkdir(exist_ok=True)
-                aside = folder.rename(shelf / f"{stage.name}-{old}")
+                names = (shelf / (f"{stage.name}-{old}" + "+" * n) for n in itertools.count())
+                aside = folder.rename(next(name for name in names if not name.exists()))
             elif any(folder.glob("[!.]*")):
                 raise InputError(f"{folder}: holds files that no study made; choose another --out")
+            elif old:  # a job that ended before it began its run
+                shutil.rmtree(folder)
             if (kept := shelf / f"{stage.name}-{mark}").exists() and not folder.exists():
                 kept.rename(folder)
             write_text(folder / _MARK_FILE, mark)
         return aside
+
+    def require_current(self, stage: Stage) -> None:
+        for each in (stage, *stage.needs.values()):
+            if each.config and not self.is_current(each):
+                raise InputError(f"{each.folder}: another job has given it other settings")
+
+
+def _set_keys(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Those that are not at their default, so that a new key in a later release changes no mark."""
+    for field in dataclasses.fields(config):
+        if dataclasses.is_dataclass(value := getattr(config, field.name)):
+            yield from _set_keys(value, f"{field.name}.")
+        elif value != field.default:
+            yield prefix + field.name, value
 
 
 def _mark_in(folder: Path) -> str | None:
@@ -68,7 +89,7 @@ def _mark_in(folder: Path) -> str | None:
 
 
 def _require_idle(folder: Path) -> None:
-    for lock in folder.glob("*/.lock"):
+    for lock in (*folder.glob(".*.lock"), *folder.glob("*/.lock")):
         try:
             with filelock.FileLock(lock, blocking=False):
                 pass

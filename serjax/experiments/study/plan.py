@@ -35,7 +35,7 @@ Keys = dict[str, Any]
 Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(split_list)]
 
 TRANSFER = "transfer"  # the second corpus, and the stage whose keys describe it
-REPLACED = "replaced"
+REPLACED, TABLES = "replaced", "tables"
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _REFERENCES = ("init", "frontend")
@@ -88,6 +88,8 @@ class Study:
         self._sources, rows = values.pop("stages", None), split_list(values.pop("rows", None))
         if not isinstance(self._sources, dict) or not isinstance(rows, list) or not rows:
             raise InputError(f"{path}: a study needs `stages`, and `rows` that name some of them")
+        notes = values.pop("notes", None) or []
+        self.notes = [str(note) for note in (notes if isinstance(notes, list) else [notes])]
         self._shared = dict(_flattened(values))
         self._typed = dict(_flattened(read_values(None, [x for x in overrides if x not in own])))
         self._last = read_values(None, own).get("stages", {})
@@ -95,6 +97,8 @@ class Study:
         self._check_names()
         self._made: dict[str, Stage] = {}
         self.rows = [self._stage(str(name), ()) for name in dict.fromkeys(map(str, rows))]
+        if given := [row.name for row in self.rows if row.about.given]:
+            raise InputError(f"{path}: {given[0]} is a row, so it must be trained and not given")
         moved = {row.name: self._transferred(row) for row in self.rows if row.about.transfer}
         self.transfers = {name: stage for name, stage in moved.items() if stage}
         for name in (name for row in self.rows for name in row.about.against):
@@ -120,14 +124,16 @@ class Study:
         known = {
             x for kind in (Config, EnhancementConfig, PretrainingConfig) for x in key_names(kind)
         }
-        for key in self._shared | self._typed:
+        described = self._written(TRANSFER)[1] if TRANSFER in self._sources else {}
+        self._described = dict(_flattened(described))
+        for key in self._shared | self._typed | self._described:
             if key not in known and key != f"data.{TRANSFER}":
                 advice = suggest(key, [*known, f"data.{TRANSFER}"])
                 raise InputError(f"{self.path}: unknown key '{key}'. {advice}")
         written = read_values(self.path).get("stages") or {}
         for name, keys in self._sources.items():
             look_up(written, name, "stage")
-            if not _NAME.fullmatch(str(name)) or name in (CACHE, REPLACED):
+            if not _NAME.fullmatch(str(name)) or name in (CACHE, REPLACED, TABLES):
                 raise InputError(f"{self.path}: '{name}' cannot name a stage's folder")
             if not isinstance(keys, dict | None):
                 raise InputError(f"{self.path}: the stage {name} must be a mapping of keys")
@@ -198,11 +204,14 @@ class Study:
         values = applied(recipe, {"data.cache": str(self.out / CACHE)} | self._shared, apart)
         values = overlaid(values, keys)
         if about.corpus == TRANSFER:
-            described = self._written(TRANSFER)[1] if TRANSFER in self._sources else {}
-            values = applied(values, dict(_flattened(described)) | {"data.records": self._transfer})
+            values = applied(values, self._described | {"data.records": self._transfer})
         values = applied(values, self._typed, apart)
-        last = dict(_flattened(self._last.get(name, {})))
+        lineage = self._lineage(name.removesuffix(f"-{TRANSFER}")) + [TRANSFER] * bool(apart)
+        last = {k: v for each in lineage for k, v in _flattened(self._last.get(each, {}))}
         return applied(values, last, _REFERENCES)
+
+    def _lineage(self, name: str) -> list[str]:
+        return [*(x for parent in self._written(name)[0].like for x in self._lineage(parent)), name]
 
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

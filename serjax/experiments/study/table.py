@@ -13,7 +13,7 @@ from serjax.experiments.comparison import compare_pair, read_predictions
 from serjax.experiments.quality import MEASURES
 from serjax.experiments.report import page
 from serjax.experiments.study.freshness import Marks
-from serjax.experiments.study.plan import Stage, Study
+from serjax.experiments.study.plan import TABLES, Stage, Study
 from serjax.runs.layout import METRICS_FILE
 
 Row = dict[str, Any]
@@ -24,13 +24,15 @@ _HEADINGS = {
     **{"system": "System", "title": "What it is", "folds": "Folds", "examples": "Examples"},
     **{"srmr": "SRMR", "pesq_nb": "PESQ nb", "pesq_wb": "PESQ wb", "stoi": "STOI", **_SCORES},
     **{f"transfer_{key}": f"Transfer {name}" for key, name in _SCORES.items()},
+    "transfer_examples": "Transfer examples",
     **{f"paper_{key}": f"Paper's {name}" for key, name in _SCORES.items()},
     **{"against": "Against", "wa_gain": "WA gain", "wa_low": "95% from", "wa_high": "to"},
     **{"p_t_test": "p, t-test", "p_bootstrap": "p, by speaker"},
 }
-_COLUMNS = ["system", *_SCORES, "title", "folds", "examples", *MEASURES]
+_COLUMNS = ["system", *_SCORES, "title", "folds", "examples", *MEASURES, "transfer_examples"]
 _COLUMNS += [f"{kind}_{key}" for kind in ("transfer", "paper") for key in _SCORES]
 _TEST_COLUMNS = ["system", "against", "wa_gain", "wa_low", "wa_high", "p_t_test", "p_bootstrap"]
+_UNITS = "WA, UA, F1 and gains are in per cent. Each test is of whether the system is the better."
 _LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"},
@@ -50,56 +52,57 @@ class Table:
 
 
 def write_table(study: Study, marks: Marks) -> Table:
+    """And a copy under the study's name, since several studies may share a folder."""
     with filelock.FileLock(study.out / ".lock"):
-        table, out = _gather(study, marks), study.out
-        for name, columns, rows in (
-            ("table", _COLUMNS, table.rows),
-            ("tests", _TEST_COLUMNS, table.tests),
-        ):
-            lines = [["" if row.get(x) is None else row[x] for x in columns] for row in rows]
-            write_text(out / f"{name}.csv", csv_text([columns, *lines]))
+        table = _gather(study, marks)
         parts, notes = table.parts(), table.notes
-        html = [*map(page.table, parts), *(page.tag("p", note) for note in notes)]
-        write_text(out / "table.html", page.page(f"Study: {study.path.stem}", html))
-        write_text(
-            out / "table.md", "\n\n".join([*map(_markdown, parts), *map(_plain, notes)]) + "\n"
-        )
-        write_text(out / "table.tex", "\n\n".join([*map(_latex, parts), *map(_tex, notes)]) + "\n")
+        html = [*(page.table(x, words=True) for x in parts), *(page.tag("p", x) for x in notes)]
+        files = {
+            "table.csv": _csv(_COLUMNS, table.rows),
+            "tests.csv": _csv(_TEST_COLUMNS, table.tests),
+            "table.html": page.page(f"Study: {study.path.stem}", html),
+            "table.md": "\n\n".join([*map(_markdown, parts), *map(_plain, notes)]) + "\n",
+            "table.tex": "\n\n".join([*map(_latex, parts), *map(_tex, notes)]) + "\n",
+        }
+        for name, text in files.items():
+            for folder in (study.out, study.out / TABLES / study.path.stem):
+                write_text(folder / name, text)
     return table
 
 
 def _gather(study: Study, marks: Marks) -> Table:
-    def metrics_of(stage: Stage | None) -> Row:
-        ready = stage and marks.is_current(stage) and (stage.folder / METRICS_FILE).is_file()
-        return read_json(stage.folder / METRICS_FILE) if stage and ready else {}
+    def finished(stages: dict[str, Stage]) -> dict[str, Stage]:
+        current = {name: stage for name, stage in stages.items() if marks.is_current(stage)}
+        return {name: x for name, x in current.items() if (x.folder / METRICS_FILE).is_file()}
 
-    rows, finished = [], {}
-    for stage in study.rows:
-        if not (found := metrics_of(stage)):
-            continue
-        moved, finished[stage.name] = metrics_of(study.transfers.get(stage.name)), stage
-        row = {"system": stage.name, "title": stage.about.title, "examples": found["examples"]}
-        row |= {"folds": " ".join(x["fold"] for x in found["folds"]), **found.get("quality", {})}
-        row |= {x: found.get(x) for x in _SCORES} | {f"transfer_{x}": moved.get(x) for x in _SCORES}
-        rows.append(
-            row | dict(zip([f"paper_{x}" for x in _SCORES], stage.about.paper or (), strict=False))
-        )
-    tests, notes = (
-        [],
-        ["WA, UA, F1 and gains are in per cent. Each test is of whether the system is the better."],
-    )
-    for stage in finished.values():
-        for other in (finished[name] for name in stage.about.against if name in finished):
-            try:
-                pair = compare_pair(*(read_predictions(x.folder) for x in (other, stage)))
-            except InputError:
-                notes.append(f"{stage.name} and {other.name} have other test examples, so no test.")
-            else:
-                tests.append({"system": stage.name, "against": other.name, **pair})
-    lacking = [x for x in study.rows if x.name not in finished]
+    own, moved = finished({row.name: row for row in study.rows}), finished(study.transfers)
+    tests, notes = [], [_UNITS, *study.notes]
+    for stages in (own, moved):
+        for stage in stages.values():
+            for other in (stages[name] for name in stage.about.against if name in stages):
+                try:
+                    pair = compare_pair(*(read_predictions(x.folder) for x in (other, stage)))
+                except InputError:
+                    notes.append(f"{stage.name} and {other.name} differ in their test examples.")
+                else:
+                    tests.append({"system": stage.name, "against": other.name, **pair})
+    lacking = [row for row in study.rows if row.name not in own]
     if absent := [x.name + f" (needs {x.lack})" * bool(x.lack) for x in lacking]:
         notes.append(f"Not in this table yet: {', '.join(absent)}.")
-    return Table(rows, tests, notes)
+    return Table([_row(stage, moved.get(name)) for name, stage in own.items()], tests, notes)
+
+
+def _row(stage: Stage, moved: Stage | None) -> Row:
+    found, after = (read_json(x.folder / METRICS_FILE) if x else {} for x in (stage, moved))
+    row = {"system": stage.name, "title": stage.about.title, **found.get("quality", {})}
+    row["folds"] = " ".join(fold["fold"] for fold in found["folds"])
+    for key in (*_SCORES, "examples"):
+        row |= {key: found.get(key), f"transfer_{key}": after.get(key)}
+    return row | dict(zip([f"paper_{x}" for x in _SCORES], stage.about.paper or (), strict=False))
+
+
+def _csv(columns: list[str], rows: list[Row]) -> str:
+    return csv_text([columns, *(["" if x.get(k) is None else x[k] for k in columns] for x in rows)])
 
 
 def _cells(rows: list[Row]) -> Cells:

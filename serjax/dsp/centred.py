@@ -30,7 +30,7 @@ def centred_istft(
     spectra: Spectra, valid: Valid, hop: int, samples: int
 ) -> Float[Array, "batch sample"]:
     windows = jnp.where(valid[..., None], _WINDOW, 0)
-    total, weight = (_overlap_add(x * windows, hop) for x in (jnp.fft.irfft(spectra), _WINDOW))
+    total, weight = (_overlap_add(x * windows, hop) for x in (jnp.fft.irfft(spectra), windows))
     return (total / jnp.where(weight > 0, weight, 1))[:, SIZE // 2 : SIZE // 2 + samples]
 
 

@@ -77,7 +77,7 @@ def lips_of(
 def _crops(
     cropper: Cropper, path: Path, face_rate: float, needed: bool, tell: Callable[[str], None]
 ) -> Iterator[bytes]:
-    """The faces, or at a rate of zero the lips. Unless they are `needed`, a fault only ends them."""
+    """The faces, or at a rate of zero the lips. Unless `needed`, a fault only ends them."""
     tally = Tally()
     try:
         for crop in cropper(Footage(path), face_rate, lips=not face_rate):

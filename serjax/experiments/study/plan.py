@@ -144,8 +144,9 @@ class Study:
             raise InputError(f"{self.path}: the stage {name} is like itself")
         source = with_keys({}, dict(_flattened(look_up(self._sources, name, "stage") or {})))
         facts = {x.name: source.pop(x.name) for x in dataclasses.fields(About) if x.name in source}
-        about, keys, inherited = build(About, facts, f"{self.path}, stage {name}"), {}, {}
-        for parent in about.like:
+        keys: Keys = {}
+        inherited: Keys = {}
+        for parent in build(About, facts, f"{self.path}, stage {name}").like:
             others, more = self._written(parent, (*chain, name))
             keys = overlaid(keys, more)
             inherited |= {"recipe": others.recipe} if others.recipe else {}

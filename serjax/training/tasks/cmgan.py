@@ -29,6 +29,7 @@ from serjax.training.tasks.enhancement import Metrics
 CRITIC = "critic"
 
 _LAG = 3  # steps: one to finish, one for PESQ, and the one that is being prepared
+_IDLE_SECONDS = 60
 _LOWEST_PESQ, _PESQ_RANGE = 1, 3.5
 
 
@@ -103,6 +104,8 @@ class PesqHook:
             raise InputError("CMGAN's critic needs PESQ: install pesq, or set cmgan.critic_loss=0")
         self._shape = (rows, 2, samples)
         self._steps: collections.deque[dict[str, Any]] = collections.deque()
+        # Its own pool, since joblib expects to have made the reusable one.
+        self._pool = loky.ProcessPoolExecutor(min(usable_cores(), rows), timeout=_IDLE_SECONDS)
 
     def reset(self) -> None:
         self._steps.clear()
@@ -125,7 +128,6 @@ class PesqHook:
         return batch._replace(judged=judged)
 
     def _submit(self, step: dict[str, Any]) -> None:
-        pool = loky.get_reusable_executor(min(usable_cores(), self._shape[0]))
         jobs: list[tuple[int, np.ndarray, Future[Any]]] = []
         lengths = np.asarray(step["lengths"], int)[:, 0]
         for row, (both, length) in enumerate(
@@ -133,6 +135,6 @@ class PesqHook:
         ):
             if length and np.isfinite(both).all():
                 clean, estimate = signals = both[:, :length]
-                scores = pool.submit(speech_scores, estimate, clean, SAMPLE_RATE, ["pesq_wb"])
+                scores = self._pool.submit(speech_scores, estimate, clean, SAMPLE_RATE, ["pesq_wb"])
                 jobs.append((row, signals, scores))
         step["jobs"] = jobs

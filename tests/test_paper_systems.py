@@ -14,11 +14,14 @@ from serjax.core.pictures import FACE_SHAPE
 from serjax.experiments.config import EnhancementConfig
 from serjax.experiments.evaluation import evaluate
 from serjax.experiments.heard import read_heard
+from serjax.experiments.in_room import InRoomJob
 from serjax.experiments.study import running
 from serjax.experiments.study.plan import Study
 from serjax.inference.loading import load_enhancer
 from serjax.models.vit import VitConfig
+from serjax.parallel.devices import AXIS
 from serjax.preparation.prepare import prepare
+from serjax.runs.folder import Run
 from serjax.systems.encoders import Architecture
 from serjax.systems.enhancers import EnhancerBlueprint
 from serjax.systems.recognition import Blueprint, digest
@@ -138,6 +141,22 @@ def test_table_1_trains(tiny):
     assert len(rows) == 11
     # Its enhancement head is what is scored, where the plain model has only the mixture.
     assert rows["wavlm_se"]["srmr"] != rows["wavlm"]["srmr"] == rows["raw"]["srmr"]
+
+
+def test_the_enhancement_loss_reaches_the_encoder(tiny, tmp_path):
+    study = Study(Path("configs/iemocap/table1.yaml"), [*tiny[1], "rows=wavlm_se"], tmp_path)
+    job = InRoomJob(study.rows[0].config, Run(tmp_path / "run"))
+    variables, source = job.beginning(job.first, job.first.train, np.ones(24, np.float32))
+    batch = jax.tree.map(lambda x: x[None], next(source(range(1))))
+
+    def denoising(params, batch):
+        inputs = batch, np.arange(4), jax.random.key(0)
+        return job.task.measure(variables | {"params": params}, *inputs)[0]["denoising"].sum()
+
+    mapped = jax.vmap(jax.grad(denoising), (None, 0), axis_name=AXIS)
+    gradient = jax.jit(mapped)(variables["params"], batch)
+    assert np.abs(gradient["encoder"]["block_0"]["expand"]["kernel"]).max() > 0
+    assert not any(x.any() for x in jax.tree.leaves(gradient["head"]))
 
 
 def test_the_thesis_table_trains(tiny):

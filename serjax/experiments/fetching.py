@@ -40,6 +40,8 @@ def fetch(path: Path | None, overrides: Sequence[str] = ()) -> list[str]:
     if "stages" in values:
         study = Study(path, [*unused, *overrides], Path())
         configs = [stage.config for stage in study.stages_for() if stage.config]
+    elif config_kind(values) is EnhancementConfig:
+        configs = []
     else:
         configs = [load_training_config(path, [*unused, *overrides])]
     return list(dict.fromkeys(name for config in configs for name in _for_config(config)))

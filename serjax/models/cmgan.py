@@ -122,7 +122,7 @@ class Cmgan(nn.Module):
         clean = (mask * noisy + jax.lax.complex(rest[..., 0], rest[..., 1])) * valid[..., None]
         spectrum = clean * magnitude(clean) ** (1 / _COMPRESSION - 1)
         waveform = centred_istft(spectrum, valid, _HOP, audio.shape[1])
-        return Estimate(jnp.where(inside, waveform, 0), clean, valid, gain)
+        return Estimate(jnp.where(inside & (power > 0)[:, None], waveform, 0), clean, valid, gain)
 
 
 class Activation(nn.Module):

@@ -85,7 +85,8 @@ def _gather(study: Study, marks: Marks) -> Table:
                 except InputError:
                     notes.append(f"{stage.name} and {other.name} differ in their test examples.")
                 else:
-                    tests.append({"system": stage.name, "against": other.name, **pair})
+                    entry = {"system": stage.name, "against": other.name, **pair}
+                    tests.append({key: entry.get(key) for key in _TEST_COLUMNS})
     lacking = [row for row in study.rows if row.name not in own]
     if absent := [x.name + f" (needs {x.lack})" * bool(x.lack) for x in lacking]:
         notes.append(f"Not in this table yet: {', '.join(absent)}.")

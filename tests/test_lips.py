@@ -82,10 +82,13 @@ def test_each_network_heeds_the_lips_and_not_their_padding(stage):
     lips[1, 0, :8], lips[2] = lips[0, 0, :8], lips[2] // 8
     cues = [Cue(np.zeros((1, 2, 3), np.float32), np.array([2]), azimuths, x) for x in lips]
     shapes = jax.eval_shape(model.init, jax.random.key(0), audio, np.array([5120]), cues[0])
-    variables = jax.tree.map(lambda x: np.float32(random.uniform(0, 0.5, x.shape)), shapes)
-    variables["params"][stage]["fusion"] = jax.tree.map(
-        lambda x: x * 1e-3, variables["params"][stage]["fusion"]
-    )
+
+    def drawn(path, leaf):
+        if path[-1].key.startswith("kernel"):
+            return np.float32(random.normal(0, np.prod(leaf.shape[:-1]) ** -0.5, leaf.shape))
+        return np.full(leaf.shape, 0 if path[-1].key == "mean" else 0.7, np.float32)
+
+    variables = jax.tree.map_with_path(drawn, shapes)
     run = jax.jit(model.apply)
     first, padded, other = (run(variables, audio, np.array([5120]), cue) for cue in cues)
     np.testing.assert_array_equal(first, padded)

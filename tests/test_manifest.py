@@ -3,6 +3,7 @@ import pytest
 from serjax.core.errors import InputError
 from serjax.corpora import list_corpus
 from serjax.corpora.listing import Clip
+from serjax.media.video import Footage
 
 HEADER = "path,label,speaker,text,start\n"
 ROWS = 'wav/a.wav,très triste,01,"Well, ""no""",1.5\nb.wav,NA,02,,\n'
@@ -47,7 +48,11 @@ def test_optional_columns(tmp_path):
     table = "path,video,label,speaker,sex,split,direction,end\n,/v/a.mp4,0,7,F,Dev,-30,2\n"
     (take,) = listed(tmp_path, table).takes
     expected = {"sex": "female", "split": "validation", "direction": -30, "end": 2}
-    assert take == [Clip(tmp_path / "/v/a.mp4", "7", "0", **expected)]
+    assert take == [
+        Clip(
+            tmp_path / "/v/a.mp4", "7", "0", **expected, video=Footage(tmp_path / "/v/a.mp4", end=2)
+        )
+    ]
 
 
 def test_rows_without_a_speaker_or_label_are_skipped_by_line(tmp_path):

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, UInt8
 
-from serjax.core.pictures import MaybeLips
+MaybeLips = UInt8[np.ndarray | Array, "*batch frame height width"] | tuple[()]
 
 
 class Cue(NamedTuple):

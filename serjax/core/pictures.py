@@ -3,12 +3,11 @@
 import math
 
 import numpy as np
-from jaxtyping import Array, UInt8
+from jaxtyping import UInt8
 
 from serjax.core.audio import SAMPLE_RATE
 
 Picture = UInt8[np.ndarray, "height width *rgb"]
-MaybeLips = UInt8[np.ndarray | Array, "*batch frame height width"] | tuple[()]
 
 FACE_PIXELS, LIP_PIXELS = 224, 112
 FACE_SHAPE, LIP_SHAPE = (FACE_PIXELS, FACE_PIXELS, 3), (LIP_PIXELS, LIP_PIXELS)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from serjax.core.pictures import MaybeLips
+from serjax.core.cue import MaybeLips
 
 
 class Room(NamedTuple):

@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from serjax.core.audio import SAMPLE_RATE
+from serjax.core.cue import MaybeLips
 from serjax.core.geometry import Positions
-from serjax.core.pictures import LIP_RATE, MaybeLips
+from serjax.core.pictures import LIP_RATE
 from serjax.dsp.mixing import Mixture
 from serjax.inference.enhancer import Enhancer
 from serjax.inference.loading import shipped_enhancer

@@ -7,10 +7,12 @@ import pytest
 from serjax.core.errors import InputError
 from serjax.core.pictures import FACE_SHAPE, LIP_SHAPE
 from serjax.media.alignment import Square
+from serjax.media.audio import read_audio, resample
 from serjax.media.crops import Cropper, decoded
 from serjax.media.frames import Frames
 from serjax.media.video import Footage, open_video
 from serjax.preparation.prepare import prepare
+from serjax.records.schema import quantize
 from serjax.systems.cropping import load_detector, make_cropper
 from tests.recipes import utterance
 from tests.sounds import save
@@ -98,6 +100,17 @@ def test_faces_leave_the_sounds_fingerprint_alone(tmp_path):
     without = prepare("folder", tmp_path / "c", tmp_path / "records", faces="none").records
     assert not without.reels
     assert without.fingerprint == with_faces.fingerprint
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_long_sound_is_resampled_in_blocks_to_the_same_samples(tmp_path, channels):
+    sound = np.float32(np.random.default_rng(0).normal(0, 0.1, (channels, 40 * 48_000)))
+    sound += sound.mean(axis=0)
+    save(tmp_path / "c/ann/sad/a.wav", sound, 48_000)
+    whole = resample(read_audio(tmp_path / "c/ann/sad/a.wav")[0].mean(axis=0), 48_000, 16_000)
+    records = prepare("folder", tmp_path / "c", tmp_path / "records").records
+    wanted = quantize(whole[None]).samples[:, 0].astype(int)
+    assert np.abs(quantize(records.audio(0)).samples[:, 0] - wanted).max() <= channels - 1
 
 
 def test_a_manifests_video_is_cut_as_its_sound_is(tmp_path):

@@ -150,7 +150,9 @@ class Config(BaseConfig):
         if self.augment.dried and not self.augment.copies:
             raise ValueError("augment.dried adds to the noisy copies: set augment.copies too")
         if not self.modalities:
-            raise ValueError("with no encoder it needs text.vectors=FILE or video.encoder=NAME")
+            raise ValueError(
+                "with no encoder it hears nothing: add text.vectors=FILE or video.encoder=NAME"
+            )
         if self.encoder is None and self.augment.copies:
             raise ValueError("augment.copies alters the audio, so it needs an encoder")
         self._check_hearing()

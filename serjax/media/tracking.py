@@ -17,9 +17,10 @@ _SEARCH_PIXELS = (320, 640)  # YuNet knows faces of 10 to 300 pixels
 # Between two searches of the whole picture: for a lost face, and else to count who has come in.
 _SEARCH_SECONDS, _COUNT_SECONDS = 0.3, 1.0
 _WINDOW_PIXELS, _WINDOW_SIDES = 128, 1.7  # around the last place
+_STILL_SECONDS = 0.11  # in which a head hardly moves, so it is not looked for again
 _NEAR_SIDES = 1.0
 _PATIENCE_SECONDS = 1.0  # after which a lone face that was lost may turn up anywhere
-_JITTER_SIDES, _LEAST_PULL = 0.12, 0.15
+_JITTER_SIDES, _LEAST_PULL = 0.12, 0.3
 
 
 class Detector:
@@ -65,6 +66,8 @@ class Tracker:
 
     def __call__(self, picture: Picture, time: float) -> Square | None:
         last = self._square
+        if time < self._seen + _STILL_SECONDS:
+            return last
         found = _nearest(self._around(last, picture), last) if last else None
         is_due = time >= self._searched + (_COUNT_SECONDS if found else _SEARCH_SECONDS)
         if is_due:

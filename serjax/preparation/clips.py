@@ -1,6 +1,7 @@
 """From the files of a take to what records store, on every core."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,14 +16,15 @@ from serjax.core.errors import InputError
 from serjax.core.geometry import ArraySpec, Positions, microphone_tracks
 from serjax.core.machine import map_ahead, usable_cores
 from serjax.corpora.listing import Clip, Skip
-from serjax.media.audio import open_audio, resample
+from serjax.media.audio import AudioReader, open_audio, resample
+from serjax.media.recording import Block, Stream
 from serjax.preparation.faces import FaceReader
 from serjax.records.reels import Spool
 from serjax.records.schema import Example, StoredAudio, no_audio, quantize
 
 MAX_MINUTES = 10
 _SILENT_RANGE = 1e-9
-_BLOCK_SAMPLES = 1 << 20
+_BLOCK_SAMPLES, _HELD_BLOCKS = 1 << 17, 12
 
 
 @dataclass(frozen=True)
@@ -106,21 +108,30 @@ def _stored(clip: Clip, microphones: Microphones | None) -> StoredAudio:
 def _read(clip: Clip, microphones: Microphones | None) -> Float32[np.ndarray, "channels samples"]:
     with open_audio(clip.path) as reader:
         rows = microphones.rows(reader.channels) if microphones else slice(None)
-        blocks, length = [], 0
-        for block in reader.blocks(_BLOCK_SAMPLES, clip.start, clip.end):
-            blocks.append(block[rows])
-            length += block.shape[1]
-            if length > MAX_MINUTES * 60 * reader.rate:
-                raise InputError(
-                    f"is longer than {MAX_MINUTES} minutes; cut it with a manifest's start and end"
-                )
-    audio = np.concatenate(blocks, axis=1)
-    del blocks
+        blocks = _within_limit(reader, clip, rows)
+        opening = list(itertools.islice(blocks, _HELD_BLOCKS + 1))
+        rate = reader.rate
+        if len(opening) > _HELD_BLOCKS:  # a long clip is never held whole at its own rate
+            whole = itertools.chain((opening.pop(0) for _ in range(len(opening))), blocks)
+            stream = Stream(clip.name, rate, len(opening[0]), whole).resampled(SAMPLE_RATE)
+            opening, rate = list(stream.blocks), SAMPLE_RATE
+    audio = np.concatenate(opening, axis=1)
+    del opening
     if microphones is None and len(audio) > 1:
         audio = audio[live_channels(audio)].mean(axis=0, keepdims=True)
     if np.ptp(audio, axis=1).max() < _SILENT_RANGE:
         raise InputError("is silent")
-    audio = resample(audio, reader.rate, SAMPLE_RATE)
+    audio = resample(audio, rate, SAMPLE_RATE)
     if not audio.size:
         raise InputError("has no samples")
     return audio
+
+
+def _within_limit(reader: AudioReader, clip: Clip, rows: slice | list[int]) -> Iterator[Block]:
+    length = 0
+    for block in reader.blocks(_BLOCK_SAMPLES, clip.start, clip.end):
+        if (length := length + block.shape[1]) > MAX_MINUTES * 60 * reader.rate:
+            raise InputError(
+                f"is longer than {MAX_MINUTES} minutes; cut it with a manifest's start and end"
+            )
+        yield block[rows]

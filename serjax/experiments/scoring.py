@@ -33,8 +33,8 @@ class Scorer:
 
     def __init__(self, model: EmotionModel, batch_size: int) -> None:
         def probabilities(trained: Variables, batch: Batch) -> jax.Array:
-            inputs = batch.values(), batch.lengths, batch.sentences, batch.faces
-            verdict: Any = model.apply(trained, *inputs, method="classify")
+            inputs = batch.values(), batch.lengths, batch.sentences
+            verdict: Any = model.apply(trained, *inputs, faces=batch.faces, method="classify")
             sources = verdict.probabilities()[:, : None if model.fusion else 1]
             return sources.reshape(len(sources), -1)
 

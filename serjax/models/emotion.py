@@ -91,11 +91,11 @@ class EmotionModel(nn.Module):
         `faces` are uint8 pictures, or what `summarise_faces` gives. Zeros are no face.
         """
         if self.encoder is None:
-            return self.classify(waveform, lengths, sentences, faces)
+            return self.classify(waveform, lengths, sentences, faces=faces)
         if self.trims:
             waveform, lengths = trim(waveform, lengths)
         features, lengths = self.frozen_stage(waveform, lengths)
-        return self.classify(features.astype(jnp.float32), lengths, sentences, faces)
+        return self.classify(features.astype(jnp.float32), lengths, sentences, faces=faces)
 
     def frozen_stage(self, waveform: Waveforms, lengths: Lengths) -> tuple[Features, Lengths]:
         """What a cache holds. Features are float16 with or without one, so scores agree."""
@@ -122,9 +122,9 @@ class EmotionModel(nn.Module):
         features: Features,
         lengths: Lengths,
         sentences: MaybeSentences = (),
-        faces: MaybeFaces = (),
         rows: Rows = None,
         total: Total | None = None,
+        faces: MaybeFaces = (),
     ) -> Verdict:
         """The trained part. Training passes `rows` and `total`."""
         opinions, found = {}, []

@@ -91,8 +91,8 @@ class Blueprint:
         above = dataclasses.replace(self, model=dataclasses.replace(self.model, freeze="encoder"))
         start = jax.jit(functools.partial(above.module().init, method="classify"))
         zeros = [np.zeros(x.shape, x.dtype) for x in shapes]
-        others = self.sentence(lexicon, ""), self.no_faces()
-        variables = dict(start(jax.random.key(seed), *zeros, *others))
+        sentence, faces = self.sentence(lexicon, ""), self.no_faces()
+        variables = dict(start(jax.random.key(seed), *zeros, sentence, faces=faces))
         if self.video:
             variables["params"][FACE_ENCODER] = vit
         if self.encoder:

@@ -66,7 +66,7 @@ class InRoomTask:
         inputs = trim(heard, lengths) if model.trims else (heard, lengths)
         result: Any = model.apply(
             _whole(variables),
-            *(*inputs, batch.sentences, batch.faces, rows, global_sum),
+            *(*inputs, batch.sentences, rows, global_sum, batch.faces),
             method="classify",
             rngs={"dropout": dropout_key},
             mutable=("statistics", "intermediates"),
